@@ -1,0 +1,36 @@
+"""Outline objects with a click, and follow them through movies.
+
+Names load on first use, so that importing the package loads neither torch nor Qt.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .fixation.api import edge_map, segment
+    from .nets.model import Model
+    from .settings import CutSettings
+
+_HOMES = {
+    "CutSettings": "settings",
+    "Model": "nets.model",
+    "Stop": "timelapse.api",
+    "Tracks": "timelapse.tracks",
+    "edge_map": "fixation.api",
+    "propagate": "timelapse.api",
+    "refine": "timelapse.api",
+    "segment": "fixation.api",
+}
+__all__ = ["CutSettings", "Model", "edge_map", "segment"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Reading images in windows, and the classical features of those windows."""

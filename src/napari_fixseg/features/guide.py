@@ -1,0 +1,106 @@
+"""What the guided network is shown of one object on one frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .colour import three_channels
+from .flow import dense_flow, pixel_grid, warp
+from .masks import Piece
+from .plane import Plane
+from .window import Window, corners, resize
+
+MARGIN = 1.45
+APPEARANCE, MOTION = 12, 4  # input channels of the two encoders
+
+
+def window_for(piece: Piece) -> Window:
+    return Window.around(corners(piece.box) + np.array([[-0.5], [0.5]]), MARGIN)
+
+
+def grid_size(window: Window) -> int:
+    """Small objects, which come in hundreds, get a small grid."""
+    return 64 if window.side <= 84 else 96 if window.side <= 170 else 128
+
+
+class View(NamedTuple):
+    """A window of one frame."""
+
+    image: np.ndarray  # (3, size, size), standardised
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, plane: Plane, window: Window, size: int) -> View:
+        patch = window.sample(plane, size)
+        return cls(three_channels(patch), patch.valid)
+
+
+def cover(window: Window, piece: Piece, size: int) -> np.ndarray:
+    """The share of each cell of a window's grid that a piece covers."""
+    local = Window(window.top - piece.box[0].start, window.left - piece.box[1].start, window.side)
+    return local.cover(Plane(piece.mask), size, np.asarray)
+
+
+class Example(NamedTuple):
+    """An object's look on a frame where its mask is known."""
+
+    image: np.ndarray
+    mask: np.ndarray
+
+    @classmethod
+    def of(cls, plane: Plane, piece: Piece) -> Example:
+        window = window_for(piece)
+        size = grid_size(window)
+        return cls(View.of(plane, window, size).image, cover(window, piece, size))
+
+    def aligned(self, view: View) -> tuple[Example, np.ndarray]:
+        """This example carried onto a view by optical flow, and that flow."""
+        size = len(view.valid)
+        image = [resize(channel, size) for channel in self.image]
+        flow = dense_flow(view.image[0], image[0])
+        source = pixel_grid(flow.shape) + flow
+        return Example(np.stack([warp(c, source) for c in image]), warp(resize(self.mask, size), source)), flow
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    view: View
+    mask: np.ndarray  # the external mask
+    earlier: np.ndarray  # the neighbouring frame's brightness, aligned
+    flow: np.ndarray
+    key: Example | None = None  # the keyframe, aligned: it shows how the user draws this object
+    others: np.ndarray | None = None  # where other objects are
+
+    @classmethod
+    def carried(cls, view: View, last: Example, key: Example) -> Guide:
+        """The mask of the neighbouring frame as this frame's guide."""
+        moved, flow = last.aligned(view)
+        return cls(view, moved.mask * view.valid, moved.image[0], flow, key.aligned(view)[0])
+
+    @classmethod
+    def given(cls, view: View, mask: np.ndarray, neighbour: View) -> Guide:
+        moved, flow = Example(neighbour.image[:1], mask).aligned(view)
+        return cls(view, mask, moved.image[0], flow)
+
+    def transposed(self) -> Guide:
+        view = View(self.view.image.swapaxes(1, 2), self.view.valid.T)
+        key = Example(self.key.image.swapaxes(1, 2), self.key.mask.T) if self.key else None
+        flow, others = self.flow.swapaxes(0, 1)[..., ::-1].copy(), None if self.others is None else self.others.T
+        return Guide(view, self.mask.T, self.earlier.T, flow, key, others)
+
+    def channels(self) -> np.ndarray:
+        """The appearance encoder's inputs, then the motion encoder's. The guide itself is channel 7."""
+        out = np.zeros((APPEARANCE + MOTION, *self.mask.shape), np.float32)
+        out[:3], out[3], out[7], out[11] = self.view.image, ~self.view.valid, self.mask, self.earlier
+        if self.key:
+            out[4], out[5], out[8:11] = self.key.mask, 1, self.key.image
+        if self.others is not None:
+            out[6] = self.others
+        own = cv2.mean(self.flow, (self.mask > 0.5).view(np.uint8))[:2]
+        out[12], out[13] = (np.arcsinh(self.flow[..., axis] - own[axis]) for axis in (0, 1))
+        out[14], out[15] = np.hypot(out[12], out[13]), 2 * (self.view.image[0] - self.earlier)
+        return out

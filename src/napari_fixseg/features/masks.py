@@ -1,0 +1,125 @@
+"""Masks that are stored only where they are, and how overlapping ones share their pixels."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from .window import Box, bounds, corners, overlap, within
+
+
+class Piece(NamedTuple):
+    """A mask inside a box of the image."""
+
+    box: Box
+    mask: np.ndarray
+
+    @classmethod
+    def tight(cls, box: Box, mask: np.ndarray) -> Piece:
+        """The piece cropped to its pixels. An empty one keeps a single false pixel."""
+        inner = bounds(mask) or (slice(0, 1), slice(0, 1))
+        rows, cols = (slice(a.start + b.start, a.stop + b.start) for a, b in zip(inner, box, strict=True))
+        return cls((rows, cols), mask[inner].copy())
+
+    def on(self, box: Box) -> np.ndarray:
+        """The mask as seen in another box."""
+        mask = np.zeros([side.stop - side.start for side in box], bool)
+        if shared := overlap(self.box, box):
+            mask[within(shared, box)] = self.mask[within(shared, self.box)]
+        return mask
+
+    @property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @property
+    def checksum(self) -> int:
+        """Of a tight piece. Equal for equal masks, and zero for an empty one."""
+        return zlib.crc32(corners(self.box).tobytes() + self.mask.tobytes()) or 1 if self.mask.any() else 0
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        first, last = corners(self.box)
+        held = np.asarray(((points >= first) & (points <= last)).all(1))
+        held[held] = self.mask[tuple((points[held] - first).astype(int).T)]
+        return held
+
+
+def pieces_of(labels: np.ndarray) -> dict[int, Piece]:
+    """Each object in a plane of labels."""
+    if not labels.any():
+        return {}
+    if labels.max() <= labels.size:
+        ids, dense = np.arange(1, int(labels.max()) + 1), labels
+    else:  # scipy would make a list as long as the largest id
+        ids = np.unique(labels[labels != 0])
+        dense = np.searchsorted(ids, labels, side="right")
+    return {int(i): Piece(box, labels[box] == i) for i, box in zip(ids, ndimage.find_objects(dense), strict=True) if box}
+
+
+def signed_distance(mask: np.ndarray) -> np.ndarray:
+    """From the outline, positive inside."""
+    inside, outside = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (mask, ~mask))
+    return np.asarray(np.where(mask, inside - 0.5, 0.5 - outside).clip(-1e3, 1e3))
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> float:
+    return np.count_nonzero(first & second) / max(1, np.count_nonzero(first | second))
+
+
+def depth(mask: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from the nearest one outside the mask."""
+    padded = cv2.copyMakeBorder(np.ascontiguousarray(mask).view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    return cv2.distanceTransform(padded, cv2.DIST_L2, 5)[1:-1, 1:-1]
+
+
+def deepest(piece: Piece) -> tuple[float, np.ndarray]:
+    """A piece's greatest depth, and where in the image that is."""
+    depths = depth(piece.mask)
+    return float(depths.max()), corners(piece.box)[0] + np.unravel_index(depths.argmax(), depths.shape)
+
+
+def components(mask: np.ndarray) -> np.ndarray:
+    return cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8))[1]
+
+
+def cells_of(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the cells that hold the points; those off the grid are left out."""
+    cells = np.rint(points).astype(int)
+    rows, cols = cells[((cells >= 0) & (cells < shape)).all(1)].T
+    return rows, cols
+
+
+def parts_at(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The connected parts of a mask that hold one of the points."""
+    parts = components(mask)
+    keep = np.zeros(parts.max() + 1, bool)
+    keep[parts[cells_of(points.clip(0, np.array(mask.shape) - 1), mask.shape)]] = True
+    keep[0] = False
+    return np.asarray(keep[parts])
+
+
+def touching(boxes: Sequence[Box]) -> list[list[int]]:
+    """For each box, the others that overlap it."""
+    low, high = np.array([corners(box) for box in boxes]).reshape(-1, 2, 2).transpose(1, 0, 2)
+    near = (np.flatnonzero(((low <= high[i]) & (high >= low[i])).all(1)) for i in range(len(boxes)))
+    return [[int(j) for j in some if j != i] for i, some in enumerate(near)]
+
+
+def share_out(pieces: Sequence[Piece], claims: Sequence[np.ndarray]) -> list[Piece]:
+    """Give each contested pixel to the piece with the strongest claim on it, and to the earlier one in a tie."""
+    shares = []
+    for i, others in enumerate(touching([piece.box for piece in pieces])):
+        box, mask = pieces[i].box, pieces[i].mask.copy()
+        for j in others:
+            shared = overlap(box, pieces[j].box)
+            assert shared is not None
+            mine, theirs = within(shared, box), within(shared, pieces[j].box)
+            beaten = np.less_equal if j < i else np.less
+            mask[mine] &= ~(pieces[j].mask[theirs] & beaten(claims[i][mine], claims[j][theirs]))
+        shares.append(Piece(box, mask))
+    return shares

@@ -1,0 +1,1 @@
+"""The fixation cut. The only package that imports PyMaxflow and scikit-learn."""

@@ -1,0 +1,153 @@
+"""`segment` and `edge_map`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import as_ids, check_shape, zeros_for
+from ..features.edges import response
+from ..features.plane import Plane, as_array, as_plane
+from ..features.window import Box, Window, as_patch, overlap, whole, within
+from ..settings import CutSettings
+from .objects import Cut, Cutter, Progress, as_edges, as_points, prompts_for
+from .sources import Motion
+
+TILE, HALO = 1024, 8
+
+
+def segment(
+    image: Any,
+    points: Any,
+    ids: Any = None,
+    *,
+    edges: Any = None,
+    flow: Any = None,
+    model: Any = None,
+    channel_axis: int | None = None,
+    labels: Any = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Any:
+    """Outline the object at each point.
+
+    Parameters
+    ----------
+    image : (rows, columns) array, with or without a channel axis
+        NumPy, dask or zarr, of any real dtype. Only the objects' surroundings are read.
+    points : (N, 2) array
+        Row, then column.
+    ids : (N,) integers, optional
+        Each point's label. Equal ids are one object, and 0 marks background. By default point i makes label i + 1.
+    edges : {None, "step", "bright line", "dark line"} or (rows, columns) array
+        The network's edges, a classical filter's, or a map of your own in which larger means stronger.
+    flow : (rows, columns, 2) or (2, rows, columns) array, optional
+        Optical flow in pixels, for the motion cue.
+    model : Model or path, optional
+        A taught model, in place of the shipped one.
+    channel_axis : int, optional
+    labels : (rows, columns) integers, optional
+        Finished objects. They are in the result, and new ones keep out of them. Default ids start above theirs.
+    progress : callable, optional
+        Called with the number of objects done and their total. An exception from it ends the call.
+    **settings
+        The fields of `CutSettings`: `colour`, `texture`, `motion`, `passes`, `smoothness`, `edge_gain`, `gap_cost`.
+
+    Returns
+    -------
+    (rows, columns) int32 array
+        A zarr array if the image is lazy.
+
+    Examples
+    --------
+    >>> disc = np.hypot(*(np.indices((64, 64)) - 32)) < 12
+    >>> labels = segment(disc, [[30, 35]])
+    >>> int(labels[32, 32]), int(labels[5, 5])
+    (1, 0)
+    """
+    plane = as_plane(image, channel_axis)
+    pixels, owners = as_points(points, ids, plane)
+    result, finished = zeros_for(plane.data, plane.shape, np.int32), None
+    if labels is not None:
+        labels, highest = as_array(labels, "labels"), 0
+        check_shape("labels", labels.shape, plane.shape)
+        for box in _tiles(plane.shape):
+            result[box] = block = as_ids(labels[box], "labels")
+            highest = max(highest, int(block.max()))
+        finished = Plane(result)
+        owners = as_ids(owners + highest, "ids") if ids is None else owners
+    cutter = Cutter(CutSettings(**settings), as_edges(edges, plane), model, _as_motion(flow, plane))
+    for label, (piece, _, _) in cutter(prompts_for(plane, pixels, owners, finished, ()), progress).items():
+        result[piece.box] = np.where(piece.mask, label, result[piece.box])
+    return result
+
+
+def edge_map(
+    image: Any,
+    points: Any = None,
+    ids: Any = None,
+    *,
+    edges: Any = None,
+    flow: Any = None,
+    model: Any = None,
+    channel_axis: int | None = None,
+    **settings: Any,
+) -> Any:
+    """The edge map that `segment` cuts on, as float32 from 0 to 1. The parameters are those of `segment`.
+
+    With points it is the maximum over the objects' windows, and zero elsewhere. Without points it is a classical
+    filter's answer on the whole image: "step", unless `edges` names another.
+    """
+    plane = as_plane(image, channel_axis)
+    source, result = as_edges(edges, plane), zeros_for(plane.data, plane.shape, np.float32)
+    if points is None:
+        if isinstance(source, Plane):
+            raise ValueError("Without points, edges must name a filter: a supplied map is already the edge map.")
+        _filter_all(plane, source or "step", result)
+        return result
+    cutter = Cutter(CutSettings(**settings), source, model, _as_motion(flow, plane))
+    for one in cutter(prompts_for(plane, *as_points(points, ids, plane))).values():
+        box = one.window.clipped(plane.shape)
+        assert box is not None
+        result[box] = np.maximum(result[box], edges_on(one, box))
+    return result
+
+
+def edges_on(cut: Cut, box: Box) -> np.ndarray:
+    """An object's edge map on the pixels of a box."""
+    return np.asarray(cut.window.paste(cut.edges, box, fill=0).clip(0, 1))
+
+
+def _as_motion(flow: Any, image: Plane) -> Motion | None:
+    if flow is None:
+        return None
+    flow = as_array(flow, "flow")
+    if tuple(flow.shape) not in ((*image.shape, 2), (2, *image.shape)):
+        raise ValueError(f"flow has shape {tuple(flow.shape)}, but this image needs {(*image.shape, 2)}.")
+    plane = as_plane(flow, -1 if tuple(flow.shape[:2]) == image.shape else 0)
+    return lambda grid: grid.window.sample(plane, grid.size).pixels.clip(-1e6, 1e6).astype(np.float32)
+
+
+def _tiles(shape: tuple[int, int]) -> list[Box]:
+    windows = (Window(top, left, TILE) for top in range(0, shape[0], TILE) for left in range(0, shape[1], TILE))
+    return [box for window in windows if (box := window.clipped(shape))]
+
+
+def _filter_all(plane: Plane, kind: str, result: Any) -> None:
+    step = max(plane.shape) // TILE + 1
+    pixels, valid = as_patch(plane.read(slice(None, None, step), slice(None, None, step)))
+    if not valid.any():
+        return
+    low, high = np.percentile(pixels[:, valid], (0.01, 99.99), axis=1)[..., None, None]
+    high = np.where(high > low, high, pixels.max((1, 2), keepdims=True))
+    strongest = 0.0
+    for box in _tiles(plane.shape):
+        wide = overlap(Window(box[0].start - HALO, box[1].start - HALO, TILE + 2 * HALO).box, whole(plane.shape))
+        assert wide is not None
+        pixels, valid = as_patch(plane.read(*wide))
+        scaled = ((pixels.clip(low, high) - low) / ((high - low).max() or 1)).astype(np.float32)
+        result[box] = answer = (response(scaled, kind) * valid)[within(box, wide)]
+        strongest = max(strongest, float(answer.max()))
+    for box in _tiles(plane.shape):
+        result[box] = result[box] / np.float32(strongest or 1)

@@ -1,0 +1,113 @@
+"""The sources of edges. Each finds the window that suits an object, and gives the edge map there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..features.edges import classical, with_motion
+from ..features.masks import parts_at
+from ..features.plane import Plane
+from ..features.prompt import Estimate, Prompt
+from ..features.window import Window
+from ..settings import CutSettings
+from .energy import Grid
+from .graph import min_cut, outline
+
+Motion = Callable[[Grid], np.ndarray]  # gives the (2, size, size) flow, in pixels
+
+FIRST_SIDE, LAST_SIDE = 48, 6144
+LOOK_BEYOND = 12  # times the best object's size, for a stronger outline round it
+PER_DOUBLING = 1.06  # an outline twice as large must be this much better
+FAINTEST = 1e-4  # keeps smooth maps off exact zero, which marks a gap in a thinned map
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """The edge map that an object is cut on."""
+
+    grid: Grid
+    edges: np.ndarray
+    flow: np.ndarray | None
+    logits: np.ndarray | None = None  # the network's opinion, which joins the mixtures'
+
+
+def _field(grid: Grid, edges: np.ndarray, motion: Motion | None, settings: CutSettings) -> Field:
+    if motion is None or not settings.motion:
+        return Field(grid, edges, None)
+    flow = motion(grid)
+    return Field(grid, with_motion(edges, flow, settings.motion), flow)
+
+
+def learned(prompt: Prompt, estimate: Estimate, motion: Motion | None, settings: CutSettings) -> Field:
+    """Edges where the network's estimate changes from object to background."""
+    grid = Grid.over(prompt, estimate.window)
+    logits = estimate.window.regrid(estimate.logits, estimate.window, grid.size)
+    slope = cv2.magnitude(cv2.Sobel(logits, -1, 1, 0), cv2.Sobel(logits, -1, 0, 1)) / 8
+    away = np.minimum(np.abs(logits) / (slope + 1e-3), 5)  # cells from the outline
+    field = _field(grid, np.maximum(np.exp(-0.4 * away**2), FAINTEST) * grid.patch.valid, motion, settings)
+    return Field(grid, field.edges, field.flow, logits)
+
+
+@dataclass(eq=False)
+class Fixed:
+    """Edges that do not depend on the fixation: a filter's, by its name, or a supplied map."""
+
+    source: str | Plane
+    motion: Motion | None
+    settings: CutSettings
+    strongest: float = 0.0  # seen so far about this object; it counts as 1
+
+    def edges(self, grid: Grid) -> np.ndarray:
+        if isinstance(self.source, str):
+            raw, floor = classical(grid.patch, self.source), FAINTEST
+        else:
+            raw, floor = grid.window.maximum(self.source, grid.size), 0.0
+        self.strongest = max(self.strongest, float(raw.max()))
+        strength = raw / (self.strongest or 1)
+        # The root keeps a dim object's outline in the running beside a bright one.
+        return np.asarray(np.maximum(strength**0.6, floor) if floor else strength, np.float32)
+
+    def field(self, grid: Grid) -> Field:
+        return _field(grid, self.edges(grid), self.motion, self.settings)
+
+    def search(self, prompt: Prompt) -> Field:
+        """Cut in ever larger windows, and keep the best. The 1/r weighting makes their energies comparable."""
+        centre, reach = (prompt.inside.min(0) + prompt.inside.max(0)) / 2, np.ptp(prompt.inside, axis=0).max()
+        side = FIRST_SIDE * 2 ** int(np.ceil(np.log2(max(1, 1.2 * reach / FIRST_SIDE))))
+        best = self.field(Grid.over(prompt, Window.centred(centre, side)))
+        energy, extent = self._try(best)
+        while side < min(LAST_SIDE, 2 * max(prompt.image.shape), LOOK_BEYOND * extent):
+            side, strongest = 2 * side, self.strongest
+            field = self.field(Grid.over(prompt, Window.centred(centre, side)))
+            if self.strongest > strongest:
+                best = self.field(best.grid)
+                energy, extent = self._try(best)
+            trial = self._try(field)
+            if trial[0] < energy:
+                best, (energy, extent) = field, trial
+        return best
+
+    def _try(self, field: Field) -> tuple[float, float]:
+        """The first cut's energy, and the object's size if its outline is strong enough to end the search."""
+        grid = field.grid
+        mask = first_cut(field, self.settings)
+        inner, outer = outline(mask)
+        cells = np.sqrt(np.count_nonzero(mask))
+        too_coarse = cells < 8 and grid.window.side > FIRST_SIDE
+        if too_coarse or (~grid.patch.valid.ravel()[outer]).mean() > 0.7:  # the whole image is no object
+            return np.inf, np.inf
+        energy = float(grid.cost(field.edges, self.settings)(inner, outer).sum())
+        convincing = energy < 8 * np.exp(-0.3 * self.settings.edge_gain)  # a circle's W sums to 8
+        extent = cells * grid.window.side / grid.size if convincing else np.inf
+        return energy * PER_DOUBLING ** np.log2(grid.window.side), float(extent)
+
+
+def first_cut(field: Field, settings: CutSettings, state: np.ndarray | None = None) -> np.ndarray:
+    """The cut on the edge map alone."""
+    grid = field.grid
+    state = grid.tie(np.zeros(field.edges.shape, np.int8)) if state is None else state
+    return parts_at(min_cut(state, grid.cost(field.edges, settings)), grid.inside)

@@ -1,0 +1,35 @@
+"""Choosing where the networks run."""
+
+from __future__ import annotations
+
+import shutil
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+def as_device(device: str | torch.device | None) -> torch.device:
+    """For None: CUDA, then Apple's MPS, then the CPU. A named device must be there."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device must be None, 'cpu', 'cuda', 'cuda:N' or 'mps', not {device!r}.") from error
+    count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.mps.is_available())}.get(chosen.type, 0)
+    if (chosen.index or 0) >= count:
+        raise ValueError(f"The device {device} is not available to torch {torch.__version__}. {idle_gpu()}".strip())
+    return chosen
+
+
+def idle_gpu() -> str:
+    """Advice, if the machine has NVIDIA's driver and this torch cannot use it."""
+    if shutil.which("nvidia-smi") and not torch.cuda.is_available():
+        return "This machine has an NVIDIA driver that this torch cannot use: install a CUDA build from pytorch.org."
+    return ""
+
+
+def describe(device: torch.device) -> str:
+    names = {"cpu": "the CPU", "mps": "the Apple GPU"}
+    return f"Runs on {names.get(device.type) or torch.cuda.get_device_name(device)}. {idle_gpu()}".strip()

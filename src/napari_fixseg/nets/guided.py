@@ -1,0 +1,80 @@
+"""The guided CNN: appearance times motion, split by an external mask into foreground and background."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..features.guide import APPEARANCE, MOTION, Guide
+from .clicks import ClickNet, run
+from .unet import Conv, UNet
+
+DILATIONS = (1, 2, 4, 8)
+CPU_CELLS, GPU_CELLS = 16 * 64**2, 512 * 64**2  # in a batch; a CPU is fastest while the batch fits its cache
+
+
+class GuidedNet(nn.Module):
+    """Gives two maps of logits: the object, and a seam along which it has become two."""
+
+    def __init__(
+        self, appearance: Sequence[int] = (32, 48, 96, 128), motion: Sequence[int] = (16, 16, 32), branch: int = 16
+    ) -> None:
+        super().__init__()
+        self.config = {"appearance": list(appearance), "motion": list(motion), "branch": branch}
+        width = appearance[0]
+        self.appearance = nn.Sequential(UNet(APPEARANCE, appearance), nn.Conv2d(width, width, 1))
+        self.motion = nn.Sequential(UNet(MOTION, motion), nn.Conv2d(motion[0], width, 1))
+        self.foreground, self.background = (
+            nn.Sequential(*(Conv(branch if d > 1 else width, branch, dilation=d) for d in DILATIONS)) for _ in range(2)
+        )
+        self.merge = Conv(2 * branch, width, dilation=2)
+        self.decoder = nn.Sequential(Conv(width, width), nn.Conv2d(width, 8, 3, padding=1), nn.PixelShuffle(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        appearance, motion = (part.contiguous(memory_format=torch.channels_last) for part in x.split(APPEARANCE, 1))
+        # The 1 keeps a still cell, whose motion features are nothing, from erasing the product.
+        unified = self.appearance(appearance) * (1 + self.motion(motion))
+        coarse = functional.avg_pool2d(unified, 2)
+        inside = coarse * functional.avg_pool2d(x[:, 7:8], 4).to(coarse.dtype)
+        split = torch.cat([self.foreground(inside), self.background(coarse - inside)], 1)
+        logits: Tensor = self.decoder(unified + functional.interpolate(self.merge(split), scale_factor=2.0))
+        return logits
+
+    def logits(self, guides: Sequence[Guide]) -> Tensor:
+        """For guides of one grid size."""
+        return run(self, [guide.channels() for guide in guides])
+
+    @torch.no_grad()
+    def estimate(self, guides: Sequence[Guide]) -> list[np.ndarray]:
+        """(2, size, size) logits for each guide. A batch that the device has no room for is halved."""
+        device, results = next(self.parameters()).device, {}
+        for size in {len(guide.mask) for guide in guides}:
+            waiting = [i for i, guide in enumerate(guides) if len(guide.mask) == size]
+            count = (CPU_CELLS if device.type == "cpu" else GPU_CELLS) // size**2
+            while waiting:
+                try:
+                    with torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext():
+                        logits = self.logits([guides[i] for i in waiting[:count]]).cpu().numpy()
+                except RuntimeError as error:  # MPS has no class of its own for this
+                    if len(waiting[:count]) == 1 or not (isinstance(error, torch.OutOfMemoryError) or device.type == "mps"):
+                        raise
+                    count = len(waiting[:count]) // 2
+                    continue
+                results.update(zip(waiting, logits, strict=False))
+                waiting = waiting[count:]
+        return [results[i] for i in range(len(guides))]
+
+    @torch.no_grad()
+    def start_from(self, clicks: ClickNet) -> None:
+        """Begin with the outline network's encoder, which has learnt what objects look like."""
+        weights = clicks.outline[0].state_dict()
+        stem = weights["stem.conv.weight"]
+        wider = stem.new_zeros(len(stem), APPEARANCE, *stem.shape[2:])
+        shared = [0, 1, 2, 3, 6, 7]  # the image, its validity, neighbours and the rough mask
+        wider[:, shared] = stem[:, shared]
+        self.appearance[0].load_state_dict(weights | {"stem.conv.weight": wider})

@@ -1,0 +1,1 @@
+"""Carrying labels through a stack, and refining them, with the guided network."""

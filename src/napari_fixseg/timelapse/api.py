@@ -1,0 +1,204 @@
+"""`propagate` and `refine`."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import as_ids, check_shape, zeros_for
+from ..features.guide import Guide, View, cover, grid_size, window_for
+from ..features.masks import Piece, iou, pieces_of
+from ..features.plane import Stack, as_array, as_stack
+from ..nets.device import as_device
+from ..nets.guided import GuidedNet
+from ..nets.model import as_model
+from ..threads import one_blas_thread
+from .outline import attempt, draw, with_others
+from .plan import Slot, plan, sort_out
+from .sweep import Sweep
+from .tracks import Tracks, as_rows, as_table
+
+Progress = Callable[[int, int], object]
+
+SAME_OBJECT = 0.3  # IoU with its guide, under which a refined mask is of something else and the guide stays
+
+
+class Stop(Exception):
+    """Raise this from a `progress` callback to end a run and get what is finished."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """The checked arguments that both functions share."""
+
+    stack: Stack
+    labels: Any
+    out: Any
+    frames: range
+
+    @classmethod
+    def of(cls, stack: Any, labels: Any, channel_axis: int | None, out: Any, frames: Any) -> _Job:
+        stack, labels = as_stack(stack, channel_axis), as_array(labels, "labels")
+        check_shape("labels", labels.shape, stack.shape)
+        if out is None:
+            lazy = labels if isinstance(stack.first.data, np.ndarray) else stack.first.data
+            out = zeros_for(lazy, stack.shape, np.int32)
+        check_shape("out", out.shape, stack.shape)
+        if out.dtype.kind not in "iu":
+            raise ValueError(f"out must hold integers, not {out.dtype}.")
+        for given in (labels, stack.first.data):
+            if out is given or (isinstance(out, np.ndarray) and isinstance(given, np.ndarray) and np.may_share_memory(out, given)):
+                raise ValueError("out must be an array of its own, since the inputs are never changed.")
+        frames = range(len(stack)) if frames is None else frames
+        if not (isinstance(frames, range) and frames.step == 1 and 0 <= frames.start < frames.stop <= len(stack)):
+            raise ValueError(f"frames must be a range within the stack's range(0, {len(stack)}), not {frames!r}.")
+        return cls(stack, labels, out, frames)
+
+    def read(self, frame: int) -> np.ndarray:
+        labels = as_ids(self.labels[frame], "labels")
+        if labels.max() > np.iinfo(self.out.dtype).max:
+            raise ValueError(f"out is of type {self.out.dtype}, which cannot hold the label {labels.max()}.")
+        return labels
+
+    def scan(self) -> dict[Slot, int]:
+        """Every mask's checksum. All the labels are checked here, before anything is written."""
+        pieces = ((frame, pieces_of(self.read(frame))) for frame in range(len(self.stack)))
+        return {(frame, label): piece.checksum for frame, some in pieces for label, piece in some.items()}
+
+
+def _report(steps: Iterator[int], total: int, progress: Progress | None) -> None:
+    with one_blas_thread():
+        for done, _ in enumerate(steps, 1):
+            try:
+                if progress:
+                    progress(done, total)
+            except Stop:
+                return
+
+
+def propagate(
+    stack: Any,
+    labels: Any,
+    *,
+    model: Any = None,
+    channel_axis: int | None = None,
+    device: Any = None,
+    out: Any = None,
+    frames: range | None = None,
+    ids: Collection[int] | None = None,
+    along_z: bool = False,
+    progress: Progress | None = None,
+) -> Tracks:
+    """Carry labels from their keyframes through a stack, both ways.
+
+    Parameters
+    ----------
+    stack : (frames, rows, columns) array, with or without a channel axis
+        NumPy, dask or zarr. It is read a frame at a time.
+    labels : (frames, rows, columns) integers, or Tracks
+        In plain labels, an object's keyframes are the frames that hold it. In Tracks they are those that the table
+        marks and those whose masks were edited, and only the spans next to a changed keyframe are recomputed.
+    model : Model or path, optional
+    channel_axis : int, optional
+    device : str, optional
+        By default CUDA, then Apple's MPS, then the CPU.
+    out : (frames, rows, columns) integer array, optional
+        To write the result into, such as a zarr array on disk.
+    frames : range, optional
+        The frames to fill. Keyframes outside it still count.
+    ids : collection of int, optional
+        The objects to carry. The others stay as they are.
+    along_z : bool
+        The stack is a volume: an object that branches keeps its id, and one that fades out of focus ends.
+    progress : callable, optional
+        Called with the steps done and their total. Raising `Stop` from it returns what is finished.
+
+    Returns
+    -------
+    Tracks
+        Keyframes are unchanged. The labels are a zarr array if an input is lazy.
+    """
+    earlier = as_rows(labels.table) if isinstance(labels, Tracks) else []
+    job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
+    model, count = as_model(model), len(job.stack)
+    net = model.guided_on(as_device(device))
+    if any(not 0 <= row.frame < count for row in earlier):
+        raise ValueError(f"The table of the Tracks names frames outside the stack's 0 to {count - 1}.")
+    rows = sort_out(job.scan(), earlier)
+    keyed = {row.label for row in rows.values() if row.keyframe and not row.lost}
+    if not (keyed if ids is None else keyed & set(ids)):
+        which = "an object" if ids is None else f"the objects {sorted(ids)}"
+        raise ValueError(f"There is no keyframe: outline {which} on at least one frame first.")
+    sample = job.stack[0].read(*(slice(None, None, side // 64 + 1) for side in job.stack.first.shape))
+    todo = plan(rows, count, job.frames, ids, zlib.crc32(sample.tobytes(), model.fingerprint) + along_z)
+    stale = defaultdict(list)
+    for frame, label in todo.stale:
+        stale[frame].append(rows.pop((frame, label)).label)
+    for frame in range(count):
+        plane = job.read(frame)
+        if out is not None or plane.any():
+            job.out[frame] = np.where(np.isin(plane, stale[frame]), 0, plane) if frame in stale else plane
+
+    sweep = Sweep(job.stack, job.out, rows, net, job.frames, along_z, max(label for _, label in rows))
+    ways = {step: [leg for leg in todo.legs if leg.frames.step == step] for step in (1, -1)}
+    total = sum(len(set().union(*{leg.frames for leg in legs})) for legs in ways.values())
+    _report((frame for step, legs in ways.items() for frame in sweep.run(legs, step)), total, progress)
+    return Tracks(job.out, as_table(rows.values()))
+
+
+def refine(
+    stack: Any,
+    labels: Any,
+    *,
+    model: Any = None,
+    channel_axis: int | None = None,
+    device: Any = None,
+    out: Any = None,
+    frames: range | None = None,
+    ids: Collection[int] | None = None,
+    progress: Progress | None = None,
+) -> Any:
+    """Improve the masks that are on each frame, from any tool. The parameters are those of `propagate`.
+
+    Returns
+    -------
+    (frames, rows, columns) integers
+        The same ids on the same frames. A zarr array if an input is lazy.
+    """
+    job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
+    net = as_model(model).guided_on(as_device(device))
+    present = job.scan()
+    if not any(frame in job.frames and (ids is None or label in ids) for frame, label in present):
+        raise ValueError("There is no mask to refine: the labels are empty for these frames and objects.")
+    for frame in range(len(job.stack)):
+        job.out[frame] = job.read(frame)
+    _report((_refine_frame(job, net, frame, ids) for frame in job.frames), len(job.frames), progress)
+    return job.out
+
+
+def _refine_frame(job: _Job, net: GuidedNet, frame: int, ids: Collection[int] | None) -> int:
+    given = job.read(frame)
+    pieces = {label: piece for label, piece in pieces_of(given).items() if ids is None or label in ids}
+    plane, beside = job.stack[frame], job.stack[frame - 1 if frame else min(1, len(job.stack) - 1)]
+    labels = np.where(np.isin(given, list(pieces)), 0, given)
+    windows, guides = [window_for(piece) for piece in pieces.values()], []
+    for window, piece in zip(windows, pieces.values(), strict=True):
+        size = grid_size(window)
+        guides.append(Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size)))
+    guides = with_others(windows, guides, labels)
+    attempts = [attempt(*each) for each in zip(windows, guides, net.estimate(guides), strict=True)]
+    better: dict[int, Piece] = {}
+    for (label, piece), window, new in zip(pieces.items(), windows, draw(attempts, plane, labels), strict=True):
+        if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:
+            better[label] = new
+        else:
+            labels[piece.box][piece.mask] = label
+    for label, (box, mask) in better.items():
+        labels[box][mask & (labels[box] == 0)] = label
+    job.out[frame] = labels
+    return frame

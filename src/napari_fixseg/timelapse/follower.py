@@ -1,0 +1,77 @@
+"""One object on its way from a keyframe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from ..features.guide import Example, Guide, View, cover, grid_size, window_for
+from ..features.masks import Piece, components, signed_distance
+from ..features.plane import Plane, Stack
+from ..features.window import Window
+from .drift import Drift
+from .outline import Attempt
+from .plan import Leg
+
+PATIENCE = 2  # frames in a row that an object may be missing from, as when the camera drops one
+LEAST_LIKENESS, LIKENESS_AFTER_GAP = 0.15, 0.5
+FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and only its blur is left
+
+
+@dataclass(eq=False)
+class Follower:
+    leg: Leg
+    key: Example
+    key_contrast: float
+    frame: int  # the last on which it was found
+    piece: Piece
+    last: Example
+    whole: bool  # it has been seen in one part, so two parts would be news
+    split: tuple[Piece, Piece] | None = None  # on the last frame, awaiting this frame's word
+    missed: list[int] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
+        key = Example.of(stack[leg.start], piece)
+        return cls(leg, key, contrast(stack[leg.start], piece), leg.start, piece, key, components(piece.mask).max() == 1)
+
+    def guide(self, stack: Stack, drift: Drift, frame: int) -> tuple[Window, Guide]:
+        window = window_for(self.piece)
+        rows, cols = np.rint(drift.shift(self.piece, self.frame, frame)).astype(int)
+        window = Window(window.top + int(rows), window.left + int(cols), window.side)
+        return window, Guide.carried(View.of(stack[frame], window, grid_size(window)), self.last, self.key)
+
+    def recognises(self, guide: Guide) -> bool:
+        """Whether the place that the guide marks looks at all like the object did."""
+        near = cv2.dilate((guide.mask > 0.5).view(np.uint8), np.ones((9, 9), np.uint8)).view(bool) & guide.view.valid
+        if not near.any():
+            return False
+        now, then = (cv2.blur(grey, (3, 3))[near] for grey in (guide.view.image[0], guide.earlier))
+        now, then = now - now.mean(), then - then.mean()
+        likeness = now @ then / (np.sqrt((now @ now) * (then @ then)) + 1e-6)
+        return bool(likeness > (LIKENESS_AFTER_GAP if self.missed else LEAST_LIKENESS))
+
+    def faded(self, plane: Plane, piece: Piece) -> bool:
+        return contrast(plane, piece) < FADED * self.key_contrast
+
+    def found(self, plane: Plane, frame: int, piece: Piece) -> None:
+        self.frame, self.piece, self.last, self.missed = frame, piece, Example.of(plane, piece), []
+
+
+def contrast(plane: Plane, piece: Piece) -> float:
+    """The strength of an object's outline, in the image's own units."""
+    window = window_for(piece)
+    pixels = window.sample(plane, 32).pixels
+    steps = np.abs(np.gradient(pixels, axis=(1, 2))).sum((0, 1))
+    return float(np.percentile(steps, 90))
+
+
+def blended(attempt: Attempt, other: Piece, share: float) -> Attempt:
+    """An outline between the attempt's and another, which counts for `share`."""
+    mask, size = attempt.logits > 0, len(attempt.logits)
+    theirs = cover(attempt.window, other, size) > 0.5
+    if not (mask & theirs).any():
+        return attempt
+    return replace(attempt, logits=(1 - share) * signed_distance(mask) + share * signed_distance(theirs))

@@ -1,0 +1,68 @@
+"""From the guided network's logits on a window to masks on a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from ..features.guide import Guide
+from ..features.masks import Piece, components, iou, share_out, touching
+from ..features.plane import Plane
+from ..features.window import Window
+
+MIN_PIXELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One object on one frame, on its window's grid."""
+
+    window: Window
+    guide: Guide
+    logits: np.ndarray
+    seam: np.ndarray
+
+    @property
+    def confidence(self) -> float:
+        """How sharp the network's mask is, and how well it agrees with its guide."""
+        chance, mask = expit(self.logits), self.logits > 0
+        sharpness = chance[mask].sum() / (mask.sum() + chance[~mask].sum() + 1e-6)
+        return float(sharpness**2 * np.sqrt(iou(mask, self.guide.mask > 0.5)))
+
+
+def attempt(window: Window, guide: Guide, logits: np.ndarray) -> Attempt:
+    """Without the parts that the guide does not reach, which are other objects."""
+    own = np.where(guide.view.valid, logits[0], np.minimum(logits[0], 0))
+    parts = components(own > 0)
+    guided = np.bincount(parts.ravel(), guide.mask.ravel()) / np.maximum(np.bincount(parts.ravel()), 1)
+    stray = guided < min(0.2, guided[1:].max(initial=0))
+    stray[0] = False
+    return Attempt(window, guide, np.where(stray[parts], -own, own), logits[1])
+
+
+def with_others(windows: Sequence[Window], guides: Sequence[Guide], labels: np.ndarray | None) -> list[Guide]:
+    """Each guide, told where the other guides are and what the frame holds already."""
+    told = []
+    for window, guide, near in zip(windows, guides, touching([window.box for window in windows]), strict=True):
+        size = len(guide.mask)
+        others = np.zeros_like(guide.mask) if labels is None else window.cover(Plane(labels), size, lambda ids: ids != 0)
+        for j in near:
+            np.maximum(others, windows[j].regrid(guides[j].mask, window, size, fill=0), out=others)
+        told.append(replace(guide, others=others))
+    return told
+
+
+def draw(attempts: Sequence[Attempt], image: Plane, labels: np.ndarray) -> list[Piece]:
+    """The masks at full resolution, clear of each other, of `labels`, and of pixels that are not finite."""
+    pieces, claims = [], []
+    for one in attempts:
+        box = one.window.clipped(image.shape) or (slice(0, 1), slice(0, 1))
+        claims.append(one.window.paste(one.logits, box, fill=-9.0))
+        mask = (claims[-1] > 0) & (labels[box] == 0)
+        if image.data.dtype.kind == "f":
+            mask &= np.isfinite(image.read(*box)).all(0)
+        pieces.append(Piece(box, mask))
+    return [Piece.tight(*piece) for piece in share_out(pieces, claims)]
