@@ -8,22 +8,26 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .progress import Stop
+from .settings import CutSettings
+
 if TYPE_CHECKING:
     from .fixation.api import edge_map, segment
     from .nets.model import Model
-    from .settings import CutSettings
+    from .timelapse.api import propagate, refine
+    from .timelapse.tracks import Tracks
+    from .timelapse.training import train
 
+__all__ = ["CutSettings", "Model", "Stop", "Tracks", "edge_map", "propagate", "refine", "segment", "train"]
 _HOMES = {
-    "CutSettings": "settings",
     "Model": "nets.model",
-    "Stop": "timelapse.api",
     "Tracks": "timelapse.tracks",
     "edge_map": "fixation.api",
     "propagate": "timelapse.api",
     "refine": "timelapse.api",
     "segment": "fixation.api",
+    "train": "timelapse.training",
 }
-__all__ = ["CutSettings", "Model", "edge_map", "segment"]
 
 
 def __getattr__(name: str) -> Any:

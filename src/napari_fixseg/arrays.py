@@ -10,10 +10,13 @@ MAX_LABEL = 2**31 - 1
 CHUNK = 512
 
 
-def zeros_for(source: Any, shape: tuple[int, ...], dtype: Any, plane_axes: tuple[int, int] = (-2, -1)) -> Any:
-    """Zeros for a result: in NumPy if `source` is, otherwise in compressed zarr chunks that exist once written."""
-    if isinstance(source, np.ndarray):
-        return np.zeros(shape, dtype)
+def zeros_for(source: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Zeros for a result: in NumPy if `source` is, otherwise lazy."""
+    return np.zeros(shape, dtype) if isinstance(source, np.ndarray) else lazy_zeros(shape, dtype)
+
+
+def lazy_zeros(shape: tuple[int, ...], dtype: Any, plane_axes: tuple[int, int] = (-2, -1)) -> Any:
+    """A zarr array whose chunks are held compressed, and exist only once written."""
     import zarr
 
     chunks = [1] * len(shape)

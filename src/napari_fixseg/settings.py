@@ -1,10 +1,12 @@
-"""The settings of the fixation cut. Each default, range and help text is declared here alone."""
+"""Settings. Each default, range and help text is declared here alone."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
+
+TEACH_SECONDS = 30
 
 
 def _setting(default: float, low: float, high: float, label: str, text: str) -> Any:
@@ -19,7 +21,11 @@ class CutSettings:
     texture: float = _setting(0.5, 0, 10, "Texture", "Weight of texture in the second cut; 0 is off.")
     motion: float = _setting(1.0, 0, 10, "Motion", "Weight of optical flow, in a movie; 0 is off.")
     passes: int = _setting(
-        1, 0, 50, "Passes", "Most times to fit the mixtures and cut again; it stops once settled. 0 shows the first cut."
+        1,
+        0,
+        50,
+        "Passes",
+        "Most times to fit the mixtures and cut again; it stops once settled. 0 shows the first cut.",
     )
     smoothness: float = _setting(1000.0, 0, 1e6, "Smoothness", "λ: how much edges count against the cues.")
     edge_gain: float = _setting(5.0, 0, 30, "Edge gain", "η: how much cheaper it is to cut along a strong edge.")

@@ -15,7 +15,8 @@ from .plane import Plane
 from .window import Window, corners, resize
 
 MARGIN = 1.45
-APPEARANCE, MOTION = 12, 4  # input channels of the two encoders
+BINS = 12  # along each axis of a colour histogram
+APPEARANCE, MOTION = 14, 4  # input channels of the two encoders
 
 
 def window_for(piece: Piece) -> Window:
@@ -24,7 +25,7 @@ def window_for(piece: Piece) -> Window:
 
 def grid_size(window: Window) -> int:
     """Small objects, which come in hundreds, get a small grid."""
-    return 64 if window.side <= 84 else 96 if window.side <= 170 else 128
+    return 64 if window.side <= 84 else 96 if window.side <= 170 else 128 if window.side <= 300 else 192
 
 
 class View(NamedTuple):
@@ -96,11 +97,27 @@ class Guide:
         """The appearance encoder's inputs, then the motion encoder's. The guide itself is channel 7."""
         out = np.zeros((APPEARANCE + MOTION, *self.mask.shape), np.float32)
         out[:3], out[3], out[7], out[11] = self.view.image, ~self.view.valid, self.mask, self.earlier
+        colours = _bins(self.view.image)
+        out[12] = _likelihood(colours, self.mask)[colours]
         if self.key:
             out[4], out[5], out[8:11] = self.key.mask, 1, self.key.image
+            out[13] = _likelihood(_bins(self.key.image), self.key.mask)[colours]
         if self.others is not None:
             out[6] = self.others
         own = cv2.mean(self.flow, (self.mask > 0.5).view(np.uint8))[:2]
-        out[12], out[13] = (np.arcsinh(self.flow[..., axis] - own[axis]) for axis in (0, 1))
-        out[14], out[15] = np.hypot(out[12], out[13]), 2 * (self.view.image[0] - self.earlier)
+        out[14], out[15] = (np.arcsinh(self.flow[..., axis] - own[axis]) for axis in (0, 1))
+        out[16], out[17] = np.hypot(out[14], out[15]), 2 * (self.view.image[0] - self.earlier)
         return out
+
+
+def _bins(image: np.ndarray) -> np.ndarray:
+    scaled = image * np.array([3, 7, 7], np.float32)[:, None, None] + np.float32(BINS / 2 + 0.5)
+    first, second, third = scaled.clip(0, BINS - 1).astype(np.int16)
+    return np.asarray((first * BINS + second) * BINS + third, np.intp)
+
+
+def _likelihood(colours: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """For each bin of colour, from -1 if it is only found outside the mask to 1 if only inside."""
+    inside, every = (np.bincount(colours.ravel(), weights, BINS**3) for weights in (mask.ravel(), None))
+    inside, outside = inside / (inside.sum() + 1), (every - inside) / (mask.size - inside.sum() + 1)
+    return np.asarray((inside - outside) / (inside + outside + 1e-3))

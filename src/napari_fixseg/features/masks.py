@@ -38,6 +38,10 @@ class Piece(NamedTuple):
         return int(np.count_nonzero(self.mask))
 
     @property
+    def centre(self) -> np.ndarray:
+        return np.asarray(np.argwhere(self.mask).mean(0) + corners(self.box)[0])
+
+    @property
     def checksum(self) -> int:
         """Of a tight piece. Equal for equal masks, and zero for an empty one."""
         return zlib.crc32(corners(self.box).tobytes() + self.mask.tobytes()) or 1 if self.mask.any() else 0
@@ -58,7 +62,9 @@ def pieces_of(labels: np.ndarray) -> dict[int, Piece]:
     else:  # scipy would make a list as long as the largest id
         ids = np.unique(labels[labels != 0])
         dense = np.searchsorted(ids, labels, side="right")
-    return {int(i): Piece(box, labels[box] == i) for i, box in zip(ids, ndimage.find_objects(dense), strict=True) if box}
+    return {
+        int(i): Piece(box, labels[box] == i) for i, box in zip(ids, ndimage.find_objects(dense), strict=True) if box
+    }
 
 
 def signed_distance(mask: np.ndarray) -> np.ndarray:
@@ -103,11 +109,13 @@ def parts_at(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.asarray(keep[parts])
 
 
-def touching(boxes: Sequence[Box]) -> list[list[int]]:
-    """For each box, the others that overlap it."""
-    low, high = np.array([corners(box) for box in boxes]).reshape(-1, 2, 2).transpose(1, 0, 2)
-    near = (np.flatnonzero(((low <= high[i]) & (high >= low[i])).all(1)) for i in range(len(boxes)))
-    return [[int(j) for j in some if j != i] for i, some in enumerate(near)]
+def touching(boxes: Sequence[Box], others: Sequence[Box] | None = None) -> list[list[int]]:
+    """For each box, which of `others` overlap it; by default, which of the other boxes."""
+    low, high = (
+        np.array([corners(box) for box in (boxes if others is None else others)]).reshape(-1, 2, 2).swapaxes(0, 1)
+    )
+    near = (np.flatnonzero(((low <= last) & (high >= first)).all(1)) for first, last in map(corners, boxes))
+    return [[int(j) for j in some if j != i or others is not None] for i, some in enumerate(near)]
 
 
 def share_out(pieces: Sequence[Piece], claims: Sequence[np.ndarray]) -> list[Piece]:

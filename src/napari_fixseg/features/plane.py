@@ -30,10 +30,14 @@ class Plane:
     def channels(self) -> int:
         return 1 if self.channel_axis is None else int(self.data.shape[self.channel_axis])
 
+    def index(self, rows: Any = ALL, cols: Any = ALL) -> tuple[Any, ...]:
+        """The index into `data` of these rows and columns."""
+        index = {**self.at, self.row_axis: rows, self.col_axis: cols}
+        return tuple(index.get(axis, ALL) for axis in range(len(self.data.shape)))
+
     def read(self, rows: slice = ALL, cols: slice = ALL) -> np.ndarray:
         """The pixels as (channels, rows, columns), in the data's own dtype. May be a view: do not write to it."""
-        index = {**self.at, self.row_axis: rows, self.col_axis: cols}
-        block = np.asarray(self.data[tuple(index.get(axis, ALL) for axis in range(len(self.data.shape)))])
+        block = np.asarray(self.data[self.index(rows, cols)])
         kept = [axis for axis in (self.channel_axis, self.row_axis, self.col_axis) if axis is not None]
         block = block.transpose([sorted(kept).index(axis) for axis in kept])
         return block[None] if self.channel_axis is None else block

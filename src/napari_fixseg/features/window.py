@@ -150,7 +150,9 @@ class Window:
         block = block if block.dtype.kind in "bu" else np.abs(np.nan_to_num(block, posinf=0, neginf=0))
         cells = []
         for axis, side in enumerate(within(box, self.box)):
-            cell, starts = np.unique((2 * np.arange(side.start, side.stop) + 1) * size // (2 * self.side), return_index=True)
+            cell, starts = np.unique(
+                (2 * np.arange(side.start, side.stop) + 1) * size // (2 * self.side), return_index=True
+            )
             block = np.maximum.reduceat(block, starts, axis)
             cells.append(slice(cell[0], cell[-1] + 1))
         grid[tuple(cells)] = block

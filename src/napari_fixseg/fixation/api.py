@@ -10,8 +10,9 @@ from ..arrays import as_ids, check_shape, zeros_for
 from ..features.edges import response
 from ..features.plane import Plane, as_array, as_plane
 from ..features.window import Box, Window, as_patch, overlap, whole, within
+from ..progress import Progress
 from ..settings import CutSettings
-from .objects import Cut, Cutter, Progress, as_edges, as_points, prompts_for
+from .objects import Cutter, as_edges, as_points, prompts_for
 from .sources import Motion
 
 TILE, HALO = 1024, 8
@@ -110,13 +111,8 @@ def edge_map(
     for one in cutter(prompts_for(plane, *as_points(points, ids, plane))).values():
         box = one.window.clipped(plane.shape)
         assert box is not None
-        result[box] = np.maximum(result[box], edges_on(one, box))
+        result[box] = np.maximum(result[box], one.edges_on(box))
     return result
-
-
-def edges_on(cut: Cut, box: Box) -> np.ndarray:
-    """An object's edge map on the pixels of a box."""
-    return np.asarray(cut.window.paste(cut.edges, box, fill=0).clip(0, 1))
 
 
 def _as_motion(flow: Any, image: Plane) -> Motion | None:

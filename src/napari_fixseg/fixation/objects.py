@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from ..features.edges import FILTERS
 from ..features.masks import Piece, cells_of, depth, share_out
 from ..features.plane import Plane, as_plane
 from ..features.prompt import Prompt
-from ..features.window import Window, corners
+from ..features.window import Box, Window, corners
+from ..progress import Progress
 from ..settings import CutSettings
 from ..threads import one_blas_thread
 from .cut import cut
@@ -25,13 +26,14 @@ BATCH = 16
 NEAREST_RIVALS = 48
 SHARED_WITHIN = 1.5  # a background point corrects the objects within this many times the nearest one's distance
 
-Progress = Callable[[int, int], object]
-
 
 class Cut(NamedTuple):
     piece: Piece
     window: Window
     edges: np.ndarray  # on the window's grid
+
+    def edges_on(self, box: Box) -> np.ndarray:
+        return np.asarray(self.window.paste(self.edges, box, fill=0).clip(0, 1))
 
 
 def as_points(points: Any, ids: Any, image: Plane) -> tuple[np.ndarray, np.ndarray]:

@@ -129,7 +129,9 @@ class ClickLessons:
 
     def __call__(self) -> Tensor:
         episodes = [self._next() for _ in range(self.batch)]
-        polars = [Polar(e.prompt.inside[0], 1.0 if self.rng.random() < 0.9 else spread(self.rng, 0.6, 1.6)) for e in episodes]
+        polars = [
+            Polar(e.prompt.inside[0], 1.0 if self.rng.random() < 0.9 else spread(self.rng, 0.6, 1.6)) for e in episodes
+        ]
         rough = self.net.polar_logits([episode.prompt for episode in episodes], polars)
         truths = [polar.sample(Plane(e.scene.labels), e.truth) for e, polar in zip(episodes, polars, strict=True)]
         # Past the image there is no object, and saying so keeps the window tight.

@@ -31,9 +31,7 @@ _RAMP = np.linspace(-1, 1, RINGS, dtype=np.float32)[:, None].repeat(ANGLES, 1)
 
 
 class ClickNet(nn.Module):
-    def __init__(
-        self, extent: Sequence[int] = (32, 64, 96, 160), outline: Sequence[int] = (32, 48, 96, 128)
-    ) -> None:
+    def __init__(self, extent: Sequence[int] = (32, 64, 96, 160), outline: Sequence[int] = (32, 48, 96, 128)) -> None:
         super().__init__()
         self.config = {"extent": list(extent), "outline": list(outline)}
         self.extent = nn.Sequential(UNet(INPUTS, extent), Logits(extent[0]))
@@ -111,7 +109,9 @@ def _polar_inputs(prompt: Prompt, polar: Polar) -> np.ndarray:
 
 def _window_inputs(prompt: Prompt, prior: Estimate) -> np.ndarray:
     window = prior.window
-    marks = [_marks(window.to_grid(some, SIZE), (SIZE, SIZE)) for some in (prompt.inside, prompt.outside, prompt.rivals)]
+    marks = [
+        _marks(window.to_grid(some, SIZE), (SIZE, SIZE)) for some in (prompt.inside, prompt.outside, prompt.rivals)
+    ]
     taken = window.cover(prompt.finished, SIZE, prompt.taken) if prompt.finished else 0.0
     return _channels(window.sample(prompt.image, SIZE), marks, taken, expit(prior.logits))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -32,23 +33,25 @@ def fast_half(device: torch.device) -> bool:
 
 
 class Optimiser:
-    """Muon for the hidden convolutions, which learns in far fewer steps than Adam, and Adam for the rest."""
+    """Muon for the hidden convolutions, which learns in far fewer steps than Adam, and Adam for the rest.
+
+    Muon works in bfloat16, so a device that only emulates it gets Adam throughout.
+    """
 
     def __init__(self, net: nn.Module, rate: float, decay: float = 0.0) -> None:
         self.rate, self.parameters = rate, [p for p in net.parameters() if p.requires_grad]
         self.device = self.parameters[0].device
-        self.kernels = [p for p in self.parameters if p.ndim == 4 and len(p) >= 16]
+        self.kernels = [p for p in self.parameters if p.ndim == 4 and len(p) >= 16 and fast_half(self.device)]
         # Muon takes matrices: these share the kernels' memory, which is in channels-last order.
         self.matrices = [_as_matrix(kernel.data) for kernel in self.kernels]
         rest = [p for p in self.parameters if not any(p is kernel for kernel in self.kernels)]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(self.matrices, rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0.0),
-        ]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0.0)]
+        if self.matrices:
+            self.parts.insert(0, torch.optim.Muon(self.matrices, rate, decay, 0.9, adjust_lr_fn="match_rms_adamw"))
 
     def step(self, lesson: Callable[[], Tensor], share: float) -> float:
         """Learn from one lesson at this share of the full rate, and return its loss."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=fast_half(self.device)):
+        with torch.autocast(self.device.type, torch.bfloat16) if fast_half(self.device) else nullcontext():
             loss = lesson()
         loss.backward()  # type: ignore[no-untyped-call]
         if torch.isfinite(nn.utils.clip_grad_norm_(self.parameters, 2.0)):

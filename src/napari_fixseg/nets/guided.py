@@ -61,7 +61,9 @@ class GuidedNet(nn.Module):
                     with torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext():
                         logits = self.logits([guides[i] for i in waiting[:count]]).cpu().numpy()
                 except RuntimeError as error:  # MPS has no class of its own for this
-                    if len(waiting[:count]) == 1 or not (isinstance(error, torch.OutOfMemoryError) or device.type == "mps"):
+                    if len(waiting[:count]) == 1 or not (
+                        isinstance(error, torch.OutOfMemoryError) or device.type == "mps"
+                    ):
                         raise
                     count = len(waiting[:count]) // 2
                     continue

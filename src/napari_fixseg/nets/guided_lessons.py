@@ -25,7 +25,7 @@ from .scenes.noise import Rng, blur, spread, wobble
 from .scenes.scene import IGNORE, Scene
 
 CELLS_PER_BATCH = 32 * 64**2
-REFINING = 0.35  # the share of exercises with a rough mask and no keyframe
+REFINING = 0.45  # the share of exercises with a rough mask and no keyframe
 
 
 class Exercise(NamedTuple):
@@ -78,19 +78,19 @@ def exercise(
     earlier = then.labels == ids[0] if before else mask
     if earlier.sum() < 12:
         return None
-    if not own_style and mask.any() and rng.random() < 0.3:
+    if not own_style and mask.any() and rng.random() < 0.22:
         seed = rng.integers(2**32)
         mask, earlier = (motion.redrawn(np.random.default_rng(seed), m) for m in (mask, earlier))
     others = (now.labels != 0) & (now.labels != IGNORE) & ~mask
 
-    pace = spread(rng, 0.02, 0.2 if before else 0.45)
+    pace = spread(rng, 0.03, 0.2 if before else 0.5)
     last_image, last_mask = motion.moved(rng, then, earlier, pace)
     last = Plane(last_image, channel_axis=2)
     past = ~context.sample(Plane(scene.labels), detail).valid
     plane = Plane(np.where(past[..., None], np.float32("nan"), now.image), channel_axis=2)
 
     if mask.any() and rng.random() < REFINING:
-        rough = motion.spoiled(rng, mask, spread(rng, 0.06, 0.35), others) & ~past
+        rough = motion.spoiled(rng, mask, rng.uniform(0.04, 0.33), others) & ~past
         window = _window(rough)
         neighbour = View.of(last if rng.random() < 0.9 else plane, window, size)
         guide = Guide.given(View.of(plane, window, size), _cover(window, rough, size), neighbour)
@@ -99,7 +99,7 @@ def exercise(
         if rng.random() < 0.15:  # the first step from a keyframe
             key_image, key_mask = last_image, last_mask
         else:
-            last_mask = motion.spoiled(rng, last_mask, spread(rng, 0.02, 0.3), others)
+            last_mask = motion.spoiled(rng, last_mask, spread(rng, 0.03, 0.35), others)
         window, key_window = _window(last_mask), _window(key_mask)
         key_view = View.of(Plane(key_image, channel_axis=2), key_window, size)
         key = Example(key_view.image, _cover(key_window, key_mask, size))
@@ -108,7 +108,9 @@ def exercise(
     if others.any() and rng.random() < 0.3:
         known = others & (rng.random(251) < rng.uniform(0.3, 1.5))[now.labels % 251]
         slip = wobble(rng, mask.shape, radius := motion.thickness(mask | earlier), 0.1 * radius)
-        guide = replace(guide, others=_cover(window, warp(known.astype(np.float32), pixel_grid(mask.shape) + slip), size))
+        guide = replace(
+            guide, others=_cover(window, warp(known.astype(np.float32), pixel_grid(mask.shape) + slip), size)
+        )
     maps = mask, now.labels != IGNORE, _seam(now.labels, ids)
     return Exercise(guide, np.stack([_cover(window, each, size) for each in maps]))
 
@@ -129,7 +131,7 @@ def sibling(scene: Scene, label: int) -> int | None:
 
 
 def still_exercise(rng: Rng, scene: Scene, label: int) -> Exercise | None:
-    other = sibling(scene, label) if rng.random() < 0.12 else None
+    other = sibling(scene, label) if rng.random() < 0.16 else None
     return exercise(rng, scene, [label, other] if other else [label])
 
 

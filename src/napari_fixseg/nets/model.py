@@ -41,7 +41,9 @@ class Model:
     @cached_property
     def fingerprint(self) -> int:
         """Differs between models, so that a rerun can tell that its results are out of date."""
-        return zlib.crc32(b"".join(p.detach().numpy().tobytes() for net in (self.clicks, self.guided) for p in net.parameters()))
+        return zlib.crc32(
+            b"".join(p.detach().numpy().tobytes() for net in (self.clicks, self.guided) for p in net.parameters())
+        )
 
     def clicks_on(self, device: torch.device) -> ClickNet:
         return self._on("clicks", device)  # type: ignore[no-any-return]

@@ -52,7 +52,9 @@ def train_stage(
         if step % CHECK_EVERY == 0 or step == steps:
             score = check(for_inference(average.module))  # type: ignore[arg-type]
             seconds = time.perf_counter() - start
-            print(f"{path.stem} step {step}  {seconds:.0f} s  loss {np.mean(losses):.3f}  score {score:.4f}", flush=True)
+            print(
+                f"{path.stem} step {step}  {seconds:.0f} s  loss {np.mean(losses):.3f}  score {score:.4f}", flush=True
+            )
             losses.clear()
             if score > state["score"]:
                 state |= {"score": score, "best": {k: v.clone() for k, v in average.module.state_dict().items()}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,19 +17,14 @@ from ..features.plane import Stack, as_array, as_stack
 from ..nets.device import as_device
 from ..nets.guided import GuidedNet
 from ..nets.model import as_model
+from ..progress import Progress, Stop
 from ..threads import one_blas_thread
 from .outline import attempt, draw, with_others
-from .plan import Slot, plan, sort_out
+from .plan import Slot, checksums, plan, sort_out
 from .sweep import Sweep
 from .tracks import Tracks, as_rows, as_table
 
-Progress = Callable[[int, int], object]
-
 SAME_OBJECT = 0.3  # IoU with its guide, under which a refined mask is of something else and the guide stays
-
-
-class Stop(Exception):
-    """Raise this from a `progress` callback to end a run and get what is finished."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +47,9 @@ class _Job:
         if out.dtype.kind not in "iu":
             raise ValueError(f"out must hold integers, not {out.dtype}.")
         for given in (labels, stack.first.data):
-            if out is given or (isinstance(out, np.ndarray) and isinstance(given, np.ndarray) and np.may_share_memory(out, given)):
+            if out is given or (
+                isinstance(out, np.ndarray) and isinstance(given, np.ndarray) and np.may_share_memory(out, given)
+            ):
                 raise ValueError("out must be an array of its own, since the inputs are never changed.")
         frames = range(len(stack)) if frames is None else frames
         if not (isinstance(frames, range) and frames.step == 1 and 0 <= frames.start < frames.stop <= len(stack)):
@@ -67,8 +64,7 @@ class _Job:
 
     def scan(self) -> dict[Slot, int]:
         """Every mask's checksum. All the labels are checked here, before anything is written."""
-        pieces = ((frame, pieces_of(self.read(frame))) for frame in range(len(self.stack)))
-        return {(frame, label): piece.checksum for frame, some in pieces for label, piece in some.items()}
+        return checksums(map(self.read, range(len(self.stack))))
 
 
 def _report(steps: Iterator[int], total: int, progress: Progress | None) -> None:
@@ -189,7 +185,9 @@ def _refine_frame(job: _Job, net: GuidedNet, frame: int, ids: Collection[int] | 
     windows, guides = [window_for(piece) for piece in pieces.values()], []
     for window, piece in zip(windows, pieces.values(), strict=True):
         size = grid_size(window)
-        guides.append(Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size)))
+        guides.append(
+            Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size))
+        )
     guides = with_others(windows, guides, labels)
     attempts = [attempt(*each) for each in zip(windows, guides, net.estimate(guides), strict=True)]
     better: dict[int, Piece] = {}

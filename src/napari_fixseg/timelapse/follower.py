@@ -35,7 +35,9 @@ class Follower:
     @classmethod
     def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
         key = Example.of(stack[leg.start], piece)
-        return cls(leg, key, contrast(stack[leg.start], piece), leg.start, piece, key, components(piece.mask).max() == 1)
+        return cls(
+            leg, key, contrast(stack[leg.start], piece), leg.start, piece, key, components(piece.mask).max() == 1
+        )
 
     def guide(self, stack: Stack, drift: Drift, frame: int) -> tuple[Window, Guide]:
         window = window_for(self.piece)

@@ -48,7 +48,9 @@ def with_others(windows: Sequence[Window], guides: Sequence[Guide], labels: np.n
     told = []
     for window, guide, near in zip(windows, guides, touching([window.box for window in windows]), strict=True):
         size = len(guide.mask)
-        others = np.zeros_like(guide.mask) if labels is None else window.cover(Plane(labels), size, lambda ids: ids != 0)
+        others = (
+            np.zeros_like(guide.mask) if labels is None else window.cover(Plane(labels), size, lambda ids: ids != 0)
+        )
         for j in near:
             np.maximum(others, windows[j].regrid(guides[j].mask, window, size, fill=0), out=others)
         told.append(replace(guide, others=others))

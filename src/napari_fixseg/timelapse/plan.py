@@ -6,8 +6,10 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..arrays import as_ids
+from ..features.masks import pieces_of
 from .tracks import Row
 
 Slot = tuple[int, int]  # frame, label
@@ -28,6 +30,12 @@ class Leg(NamedTuple):
     def frames(self) -> range:
         step = 1 if self.stop > self.start else -1
         return range(self.start + step, self.stop, step)
+
+
+def checksums(planes: Iterable[Any]) -> dict[Slot, int]:
+    """Of every mask in a stack of labels."""
+    found = enumerate(pieces_of(as_ids(plane, "labels")) for plane in planes)
+    return {(frame, label): piece.checksum for frame, pieces in found for label, piece in pieces.items()}
 
 
 def sort_out(found: Mapping[Slot, int], earlier: Iterable[Row]) -> dict[Slot, Row]:
@@ -84,7 +92,9 @@ def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[in
         for before, after in zip([None, *keys], [*keys, None], strict=True):
             span = range(before.frame + 1 if before else first, after.frame if after else last)
             wanted = range(max(span.start, frames.start), min(span.stop, frames.stop))
-            basis = zlib.crc32(repr([context, *(key and (key.frame, key.checksum) for key in (before, after))]).encode())
+            basis = zlib.crc32(
+                repr([context, *(key and (key.frame, key.checksum) for key in (before, after))]).encode()
+            )
             computed = [row for row in own if row.frame in span] + ([] if after or settled else offspring)
             if not wanted or _holds(computed, wanted, basis, before, after):
                 continue

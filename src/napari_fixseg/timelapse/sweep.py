@@ -133,8 +133,10 @@ class Sweep:
             one.split = now if one.whole else None
             return []
         if self.highest + 2 > min(MAX_LABEL, np.iinfo(self.out.dtype).max):
-            raise ValueError(f"A cell has divided, but labels of type {self.out.dtype} have no ids left for its daughters.")
-        centres = [np.mean([(side.start, side.stop) for side in part.box], axis=1) for part in (*before, *now)]
+            raise ValueError(
+                f"A cell has divided, but labels of type {self.out.dtype} have no ids left for its daughters."
+            )
+        centres = [part.centre for part in (*before, *now)]
         if (centres[0] - centres[1]) @ (centres[2] - centres[3]) < 0:
             now = now[1], now[0]
         mother, daughters = self.rows.pop((one.frame, one.leg.label), None), []
@@ -145,6 +147,8 @@ class Sweep:
             daughters.append((Follower.start(leg, first, self.stack), part))
             if mother:
                 labels[first.box][first.mask] = leg.label
-                self.rows[one.frame, leg.label] = mother._replace(label=leg.label, parent=leg.parent, checksum=first.checksum)
+                self.rows[one.frame, leg.label] = mother._replace(
+                    label=leg.label, parent=leg.parent, checksum=first.checksum
+                )
         self.out[one.frame] = labels
         return daughters

@@ -12,7 +12,7 @@ from . import procedural
 from .noise import Rng, spread
 from .scene import Scene, reframed, restyled, unit_range
 
-REAL_SHARE = 0.45
+REAL_SHARE = 0.48
 VIEWS = 3
 HELD_BACK = 10  # one image in so many chooses the checkpoint, and is not trained on
 WEIGHT_RANGE = (40, 4000)  # a set's weight grows with the root of its object count, between these counts
@@ -50,7 +50,8 @@ class Corpus:
         if not scene.boxes:
             return []
         zoom = spread(rng, 1, 3) if rng.random() < 0.12 else 1.0
-        return [(reframed(rng, scene, label, zoom), label) for label in [scene.pick(rng) for _ in range(VIEWS)]]
+        views = VIEWS + 2 * (len(scene.labels) >= procedural.FIELD - 1)
+        return [(reframed(rng, scene, label, zoom), label) for label in [scene.pick(rng) for _ in range(views)]]
 
 
 def _read(path: Path) -> Scene:

@@ -186,7 +186,9 @@ def tiles(rng: Rng, size: int, radius: float, *, wild: bool = False) -> Layout:
         cv2.circle(seeds, point, int(step * rng.random() ** 4 * (1.2 if wild else 0.3)), (label,), -1)
     labels = cv2.resize(nearest_label(seeds)[0], (size, size), interpolation=cv2.INTER_NEAREST)
     labels = _bent(rng, labels, 6 * radius, rng.uniform(0, 0.13))
-    labels = _bent(rng, labels, radius * spread(rng, 0.7, 2), rng.uniform(0.08, 0.2) if wild else maybe(rng, 0.5, 0, 0.15))
+    labels = _bent(
+        rng, labels, radius * spread(rng, 0.7, 2), rng.uniform(0.08, 0.2) if wild else maybe(rng, 0.5, 0, 0.15)
+    )
     if not wild and rng.random() < 0.25:
         outside = np.unique(labels[smooth(rng, labels.shape, size / 2) > 0.7])
         labels[np.isin(labels, outside)] = 0

@@ -102,8 +102,10 @@ def refractile(c: Canvas) -> np.ndarray:
     gaps = 1 - maybe(rng, 0.8, 0.1, 0.7) * np.minimum(c.rim(c.width(0.08, 0.2)), 1.3)
     matter = (c.inside + rng.uniform(0, 1) * c.dome) * gaps * c.each(0.05) * (1 + 0.04 * c.texture(0.3, 1))
     matter = blur(matter / matter.max() + 0.3 * c.debris(), c.width(0.1, 0.28))
-    halo = rng.uniform(0.2, 0.8) * blur(matter, c.width(0.35, 0.9)) + rng.uniform(0, 0.5) * blur(matter, c.width(1, 4))
-    return np.asarray(0.55 + 0.6 * (halo - matter) + spread(rng, 0.002, 0.02) * c.cloud(spread(rng, 0.5, 4)))
+    halo = rng.uniform(0.3, 0.9) * blur(matter, c.width(0.3, 0.9)) + rng.uniform(0, 0.6) * blur(matter, c.width(1, 4))
+    return np.asarray(
+        0.4 * np.exp(rng.uniform(0.7, 2.5) * (halo - matter)) + spread(rng, 0.002, 0.02) * c.cloud(spread(rng, 0.5, 4))
+    )
 
 
 def dic(c: Canvas) -> np.ndarray:
@@ -117,7 +119,7 @@ def dic(c: Canvas) -> np.ndarray:
 def brightfield(c: Canvas) -> np.ndarray:
     """Slightly out of focus, so that the outline lies between a bright fringe and a dark one."""
     rng, width = c.rng, c.width(0.05, 0.22)
-    way, shift = sign(rng, 0.6), rng.uniform(-0.4, 0.9) * width
+    way, shift = sign(rng, 0.6), rng.uniform(0, 1.5) * width
     inner, outer = c.rim(width * spread(rng, 0.8, 2), width + shift), c.rim(width, shift - width)
     fringes = rng.uniform(0.2, 1) * inner - outer + maybe(rng, 0.5, 0.1, 0.5) * c.rim(1.3 * width, shift - 3 * width)
     contact = _bell(c.distance, width) * (blur(c.inside, width) > 0.85)
@@ -205,7 +207,9 @@ def histology(c: Canvas) -> np.ndarray:
     rng = c.rng
     chromatin = np.maximum(1 + rng.uniform(0.1, 0.4) * c.texture(0.12, 0.35) + 0.6 * c.organelles(), 0.1)
     hollow = 1 - np.clip(c.each(0.6) * maybe(rng, 0.6, 0.2, 0.6), 0, 0.85) * np.minimum(2.5 * c.depth, 1)
-    nuclei = c.inside * c.each(0.3) * chromatin * hollow + maybe(rng, 0.6, 0.1, 0.5) * c.rim(w := c.width(0.08, 0.16), w)
+    nuclei = c.inside * c.each(0.3) * chromatin * hollow + maybe(rng, 0.6, 0.1, 0.5) * c.rim(
+        w := c.width(0.08, 0.16), w
+    )
     clearing = maybe(rng, 0.4, 0.2, 0.7) * np.minimum(c.rim(w := c.width(0.15, 0.4), -w), 1) * (1 - c.inside)
     picture = stain(rng, nuclei + 0.5 * c.debris(), c.radius)
     return np.asarray(picture + (1 - picture) * clearing[..., None])

@@ -39,7 +39,7 @@ def spoiled(rng: Rng, mask: np.ndarray, amount: float, others: np.ndarray) -> np
 def moved(rng: Rng, scene: Scene, mask: np.ndarray, amount: float) -> tuple[np.ndarray, np.ndarray]:
     """The image and an object's mask on another frame. The object moves and changes apart from its surroundings."""
     shape, radius, grid = mask.shape, thickness(mask), pixel_grid(mask.shape)
-    near = np.clip(blur(mask.astype(np.float32), radius * spread(rng, 0.1, 0.6)) * 3, 0, 1)[..., None]
+    near = np.clip(blur(mask.astype(np.float32), radius * spread(rng, 0.03, 0.5)) * 2.5, 0, 1)[..., None]
     linear = rng.normal(0, 0.15 * amount, (2, 2)) + rng.normal(0, 0.3 * amount) * np.array([[0, 1], [-1, 0]])
     own = (grid - shape[0] / 2) @ linear.astype(np.float32) + rng.normal(0, 0.7 * amount * radius, 2).astype(np.float32)
     own += wobble(rng, shape, scale := radius * spread(rng, 0.6, 2.5), 0.45 * amount * scale)

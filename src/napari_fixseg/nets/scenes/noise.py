@@ -49,7 +49,9 @@ def smooth(rng: Rng, shape: Shape, scale: float) -> np.ndarray:
 
 
 def fractal(rng: Rng, shape: Shape, scale: float) -> np.ndarray:
-    return 0.7 * smooth(rng, shape, scale) + 0.55 * smooth(rng, shape, scale / 2.3) + 0.4 * smooth(rng, shape, scale / 5)
+    return (
+        0.7 * smooth(rng, shape, scale) + 0.55 * smooth(rng, shape, scale / 2.3) + 0.4 * smooth(rng, shape, scale / 5)
+    )
 
 
 def wobble(rng: Rng, shape: Shape, scale: float, amount: float) -> np.ndarray:

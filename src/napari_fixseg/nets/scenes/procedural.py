@@ -15,6 +15,7 @@ from .scene import Scene, camera
 Arrange = Callable[[Rng, int, float], Layout]
 Look = Callable[[looks.Canvas], np.ndarray]
 
+FIELD = 560  # pixels
 LIGHT: tuple[Look, ...] = (looks.fluorescence, looks.phase, looks.dic, looks.brightfield, looks.anything)
 
 # Share of the scenes, layout, range of radii in pixels, and looks.
@@ -24,7 +25,7 @@ KINDS: tuple[tuple[float, Arrange, tuple[float, float], tuple[Look, ...]], ...] 
     (11, layouts.apart, (12, 50), (looks.organelle,)),
     (8, layouts.buds, (5, 35), (*LIGHT, looks.refractile, *[looks.brightfield] * 5)),
     (6, layouts.rods, (2.2, 13), (*LIGHT, *[looks.phase] * 2, looks.solid, looks.solid)),
-    (9, layouts.colony, (2.5, 13), (*LIGHT, *[looks.phase] * 2, *[looks.refractile] * 6)),
+    (10, layouts.colony, (2.5, 13), (*LIGHT, *[looks.phase] * 2, *[looks.refractile] * 6)),
     (6, layouts.tiles, (6, 40), (*[looks.membranes] * 6, looks.channels, looks.anything, looks.solid)),
     (3, partial(layouts.tiles, wild=True), (10, 40), (looks.electron, looks.electron, looks.membranes)),
     (8, layouts.spreading, (8, 45), (*LIGHT, looks.phase, looks.phase, looks.channels)),
@@ -50,5 +51,18 @@ def draw(rng: Rng, layout: Layout, look: Look) -> Scene:
     return Scene(camera(rng, picture, softness, 0.1 if look is looks.composite else 0.45), layout.labels)
 
 
+def isolated(layout: Layout) -> Layout:
+    """The objects clear of the border, in a wide empty field, where a clump is easily taken for one object."""
+    labels = layout.labels
+    labels = labels * ~np.isin(labels, np.concatenate([labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()]))
+    if not labels.any():
+        return layout
+    margin = max(0, (FIELD - len(labels)) // 2)
+    return Layout(np.pad(labels, margin), layout.radius, None if layout.pile is None else np.pad(layout.pile, margin))
+
+
 def generate(rng: Rng) -> Scene:
-    return draw(rng, *choose(rng))
+    layout, look = choose(rng)
+    crowded = (layout.labels > 0).mean() > 0.6 or look in (looks.composite, looks.organelle, looks.histology)
+    lonely = 0.7 if look in (looks.refractile, looks.phase) else 0.15
+    return draw(rng, isolated(layout) if not crowded and rng.random() < lonely else layout, look)

@@ -74,7 +74,7 @@ def reframed(rng: Rng, scene: Scene, label: int, zoom: float = 1.0, stretch: flo
     linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]).round(9)
     linear = linear * (rng.choice([-1, 1]), 1) * zoom * np.exp(rng.normal(0, stretch, 2))
     centre, half = linear @ (low + high) / 2, np.abs(linear) @ (high - low) / 2
-    first, last = (centre + way * (half + 4 + 330 * rng.random(2) ** 1.5) for way in (-1, 1))
+    first, last = (centre + way * (half + 4 + 360 * rng.random(2) ** 1.2) for way in (-1, 1))
     if upright and rng.random() < 0.4:
         corner = linear @ (np.array(scene.labels.shape[::-1]) - 1)
         first, last = np.maximum(first, np.minimum(corner, 0)), np.minimum(last, np.maximum(corner, 0))

@@ -1,0 +1,43 @@
+"""The `edges` layer, which shows the map that the cuts used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from ..features.masks import touching
+from ..features.window import Window
+from .axes import Geometry, Position
+from .ledger import Ledger
+from .state import add, companion
+
+
+def edges_for(viewer: Any, geometry: Geometry) -> Image:
+    """The image's `edges` layer, made if there is none that fits. It starts hidden, to leave the image clear."""
+    layer = companion(viewer, geometry.image, "edges")
+    if layer is not None and layer.data.shape == geometry.shape:
+        return layer
+    if layer is not None:
+        viewer.layers.remove(layer)
+    looks = {"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 1), "visible": False, "rgb": False}
+    layer = Image(geometry.zeros(np.float32), name="edges", **looks, **geometry.transform())
+    return add(viewer, layer, geometry.image, "edges")
+
+
+def show_edges(viewer: Any, geometry: Geometry, ledger: Ledger, changed: Mapping[Position, Sequence[Window]]) -> None:
+    """Draw these windows again, as the maximum over the objects there."""
+    layer = edges_for(viewer, geometry)
+    for position, windows in changed.items():
+        plane = geometry.overlay(layer.data, position)
+        cuts = [h.cut for h in ledger.objects[position].values() if h.cut and h.states[-1].inputs]
+        nearby = touching([window.box for window in windows], [cut.window.box for cut in cuts])
+        for window, near in zip(windows, nearby, strict=True):
+            if box := window.clipped(plane.shape):
+                edges = np.zeros([side.stop - side.start for side in box], np.float32)
+                for i in near:
+                    np.maximum(edges, cuts[i].edges_on(box), out=edges)
+                layer.data[plane.index(*box)] = edges
+    layer.refresh(extent=False)

@@ -1,0 +1,131 @@
+"""A Points layer's points as objects on the planes of an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from napari.layers import Labels, Points
+
+from .axes import Geometry, Position
+from .state import add, companion, mark, remembered, role_of
+
+# The feature that holds each point's id: 0 is background, and a negative number an object that has no id yet.
+FEATURE = "object"
+
+
+class Kind(Enum):
+    """What the next point is."""
+
+    NEW = "New object"
+    SAME = "This object"
+    BACKGROUND = "Background"
+
+
+@dataclass
+class Pen:
+    """Gives ids to a layer's new points. napari would copy them from the selected point."""
+
+    kind: Kind = Kind.NEW
+    count: int | None = None  # of the points before an edit
+
+    def on_data(self, event: Any) -> None:
+        points = event.source
+        if str(event.action).endswith("ing"):
+            self.count = len(points.data)
+            return
+        count, self.count = self.count, None
+        if count is None or count >= len(points.data):
+            return
+        ids = ids_of(points)
+        old = ids[:count]
+        chosen = [*old[old != 0][-1:], *(old[i] for i in points.selected_data if i < count and old[i])]
+        if self.kind is Kind.BACKGROUND:
+            ids[count:] = 0
+        elif self.kind is Kind.SAME and chosen:
+            ids[count:] = chosen[-1]
+        else:
+            ids[count:] = old.min(initial=0) - 1 - np.arange(len(ids) - count)
+        set_ids(points, ids, None, count)
+
+
+def pen_of(points: Points) -> Pen:
+    pen = remembered(points, Pen)
+    points.events.data.connect(pen.on_data, position="first")
+    return pen
+
+
+def fixations_for(viewer: Any, geometry: Geometry) -> Points:
+    """The image's `fixations` layer, made if there is none."""
+    image = geometry.image
+    points = companion(viewer, image, "fixations")
+    if points is None:
+        spare = (
+            one for one in viewer.layers if isinstance(one, Points) and one.name == "fixations" and not role_of(one)
+        )
+        if points := next(spare, None):
+            mark(points, image, "fixations")
+    if points is None:
+        size = max(3, max(geometry.data.shape[axis] for axis in (geometry.row_axis, geometry.col_axis)) / 80)
+        features = {FEATURE: np.empty(0, int)}
+        layer = Points(
+            None, len(geometry.shape), name="fixations", size=size, features=features, **geometry.transform(False)
+        )
+        points = add(viewer, layer, image, "fixations")
+        viewer.layers.selection.active, points.mode = points, "add"
+    pen_of(points)
+    return points
+
+
+def ids_of(points: Points) -> np.ndarray:
+    """Each point's id. A point that has none is an object of its own."""
+    if FEATURE not in points.features:
+        return -1 - np.arange(len(points.data))
+    given = points.features[FEATURE]
+    ids = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    missing = given.isna().to_numpy()
+    if (wrong := ~missing & ~(np.isfinite(ids) & (ids == np.rint(ids)))).any():
+        raise ValueError(f"The feature '{FEATURE}' of '{points.name}' must hold ids, not {given[wrong].iloc[0]!r}.")
+    ids[missing] = ids[~missing].min(initial=0) - 1 - np.arange(missing.sum())
+    return np.asarray(ids, int)
+
+
+def set_ids(points: Points, ids: np.ndarray, labels: Labels | None, start: int = 0) -> None:
+    """Store the ids, and show the points from `start` on: a cross for background, otherwise in the label's colour."""
+    points.features = points.features.assign(**{FEATURE: ids})
+    if not len(ids):
+        return
+    faces, borders, symbols = points.face_color.copy(), points.border_color.copy(), points.symbol.copy()
+    new, own = np.arange(len(ids)) >= start, ids > 0
+    faces[new], borders[new] = (1, 1, 1, 1), (0, 0, 0, 1)
+    if labels is not None:
+        faces[new & own], borders[new & own] = labels.colormap.map(ids[new & own].astype(np.int32)), (1, 1, 1, 1)
+    elif (earlier := np.flatnonzero(ids[:start] == ids[-1])).size:
+        faces[new], borders[new] = faces[earlier[0]], borders[earlier[0]]
+    faces[new & (ids == 0)] = (1, 0.15, 0.15, 1)
+    symbols[new] = np.where(ids[new] == 0, "x", "disc")
+    points.face_color, points.border_color, points.symbol = faces, borders, symbols
+
+
+def locate(points: Points, geometry: Geometry, viewer: Any) -> tuple[list[Position], np.ndarray]:
+    """Each point's plane, and its row and column. A point with too few axes is on the plane in view."""
+    image = geometry.image
+    shared = min(points.ndim, image.ndim)
+    factors = [
+        (1 * ours).to(theirs).magnitude if ours.dimensionality == theirs.dimensionality else 1
+        for ours, theirs in zip(points.units[-shared:], image.units[-shared:], strict=True)
+    ]
+    positions, places, world = [], np.empty((len(points.data), 2)), np.array(viewer.dims.point[-image.ndim :])
+    for i, point in enumerate(points.data):
+        world[-shared:] = np.multiply(points.data_to_world(point)[-shared:], factors)
+        at = image.world_to_data(world)
+        for axis in geometry.leading:
+            if not -0.5 <= at[axis] < geometry.data.shape[axis] - 0.5:
+                last = geometry.data.shape[axis] - 1
+                raise ValueError(f"A point is outside the image: it is at {at[axis]:g} on axis {axis}, of 0 to {last}.")
+        positions.append(tuple((axis, round(at[axis])) for axis in geometry.leading))
+        places[i] = at[geometry.row_axis], at[geometry.col_axis]
+    return positions, places

@@ -1,0 +1,60 @@
+"""Finding a layer's viewer, and what is remembered about viewers and layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+T = TypeVar("T")
+
+_MEMORY: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def unwrapped(thing: T) -> T:
+    """A viewer or layer without the proxy that napari hands to plugins, under which `is` fails."""
+    return getattr(thing, "__wrapped__", thing)
+
+
+def remembered(owner: Any, kind: Callable[[], T]) -> T:
+    """The one `kind()` that belongs to a viewer or layer, and goes when that does."""
+    memory = _MEMORY.setdefault(unwrapped(owner), {})
+    if kind not in memory:
+        memory[kind] = kind()
+    return memory[kind]  # type: ignore[no-any-return]
+
+
+def viewer_of(layer: Layer) -> ViewerModel:
+    """A layer does not know its viewer, but the viewer listens to it."""
+    for callback in layer.events.data.callbacks:
+        listener = callback[0]() if isinstance(callback, tuple) else None
+        if isinstance(listener, ViewerModel) and layer in listener.layers:
+            return listener
+    raise ValueError(f"'{layer.name}' is not in a viewer: add it to one first.")
+
+
+def companion(viewer: ViewerModel, image: Layer, role: str) -> Layer | None:
+    """The newest layer that was made for an image in this role, whatever it is called now."""
+    mark = [role, str(image.unique_id)]
+    return next((layer for layer in reversed(viewer.layers) if layer.metadata.get("fixseg role") == mark), None)
+
+
+def role_of(layer: Layer) -> str | None:
+    return layer.metadata.get("fixseg role", [None])[0]  # type: ignore[no-any-return]
+
+
+def mark(layer: Layer, image: Layer, role: str) -> None:
+    layer.metadata["fixseg role"] = [role, str(image.unique_id)]
+
+
+def add(viewer: ViewerModel, layer: T, image: Layer, role: str) -> T:
+    """Add a layer for an image, under its points, and leave the selection where it was."""
+    mark(layer, image, role)
+    active, points = viewer.layers.selection.active, companion(viewer, image, "fixations")
+    above = points is None or viewer.layers.index(points) < viewer.layers.index(image)
+    viewer.layers.insert(len(viewer.layers) if above else viewer.layers.index(points), layer)
+    viewer.layers.selection.active = active
+    return layer

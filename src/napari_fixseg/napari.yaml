@@ -1,0 +1,40 @@
+name: napari-fixseg
+display_name: Fixseg
+categories: [Segmentation, Annotation]
+contributions:
+  commands:
+    - id: napari-fixseg.segment
+      title: Segment
+      python_name: napari_fixseg.widgets.segment:SegmentWidget
+    - id: napari-fixseg.timelapse
+      title: Time-lapse
+      python_name: napari_fixseg.widgets.timelapse:TimelapseWidget
+    - id: napari-fixseg.teach
+      title: Teach
+      python_name: napari_fixseg.widgets.teach:TeachWidget
+    - id: napari-fixseg.movie
+      title: Open the sample movie
+      python_name: napari_fixseg.samples:movie
+    - id: napari-fixseg.tissue
+      title: Open the sample image
+      python_name: napari_fixseg.samples:tissue
+  widgets:
+    - command: napari-fixseg.segment
+      display_name: Segment
+    - command: napari-fixseg.timelapse
+      display_name: Time-lapse
+    - command: napari-fixseg.teach
+      display_name: Teach
+  menus:
+    napari/layers/segment:
+      - command: napari-fixseg.segment
+      - command: napari-fixseg.teach
+    napari/layers/track:
+      - command: napari-fixseg.timelapse
+  sample_data:
+    - command: napari-fixseg.movie
+      key: movie
+      display_name: Dividing nuclei (simulated movie)
+    - command: napari-fixseg.tissue
+      key: tissue
+      display_name: Colon glands (stained tissue)

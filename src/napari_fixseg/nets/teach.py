@@ -1,0 +1,130 @@
+"""Fine-tuning a model on the user's sample, within a time budget."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..progress import Stop
+from ..threads import one_blas_thread
+from .click_lessons import ClickLessons, click_scores
+from .clicks import ClickNet
+from .examples import Sample
+from .fit import Optimiser, schedule
+from .guided import GuidedNet
+from .guided_lessons import Exercise, GuidedLessons, exercise, guided_scores
+from .model import Model
+from .scenes.noise import Rng, spread
+from .scenes.scene import Scene, reframed
+from .unet import Net, for_inference
+
+Progress = Callable[[float, float, float], object]  # seconds done, their total, and the last step's loss
+
+ENOUGH = 16  # objects, to hold a fifth of them back
+MOST_SCORED = 32
+BATCH, RATE = 8, 4e-4
+CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
+
+
+def _varied(rng: Rng, sample: Sample) -> tuple[Scene, int]:
+    """Only as much change as the same microscope would show."""
+    scene = reframed(rng, sample.scene, sample.label, spread(rng, 0.8, 1.25), stretch=0.08)
+    if not (scene.labels == sample.label).any():
+        return sample.scene, sample.label
+    return Scene(np.maximum(scene.image, 0) ** spread(rng, 0.8, 1.25), scene.labels), sample.label
+
+
+def _exercise(rng: Rng, sample: Sample) -> Exercise | None:
+    if sample.before is not None and rng.random() < 0.6:
+        return exercise(rng, sample.scene, [sample.label], sample.before, own_style=True)
+    return exercise(rng, _varied(rng, sample)[0], [sample.label], own_style=True)
+
+
+@dataclass(eq=False)
+class _Course:
+    seconds: float
+    start: float
+    device: torch.device
+    progress: Progress | None
+    stopped: bool = False
+    report: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.start
+
+    def improve(
+        self,
+        name: str,
+        earlier: Net,
+        lessons: Callable[[Net], Callable[[], Tensor]],
+        score: Callable[[Net], float],
+        until: float,
+    ) -> Net:
+        """The network after learning until the share `until` of the time, or as it was if that scores better."""
+        began = self.elapsed
+        before = after = score(for_inference(earlier).to(self.device))
+        # Batch normalisation stays as it is: a few objects would give it poor statistics.
+        net = copy.deepcopy(earlier).eval().requires_grad_().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser, lesson, steps = Optimiser(net, RATE), lessons(net), 0
+        first, last = self.elapsed, until * self.seconds - (self.elapsed - began)  # scoring again takes as long
+        while not self.stopped and self.elapsed < last:
+            loss = optimiser.step(lesson, schedule((self.elapsed - first) / (last - first), warm_up=0.05))
+            steps += 1
+            try:
+                if self.progress:
+                    self.progress(min(self.elapsed, self.seconds), self.seconds, loss)
+            except Stop:
+                self.stopped = True
+        if steps:
+            after = score(for_inference(net))
+        self.report[name] = {"before": before, "after": after, "steps": steps, "improved": after > before}
+        return net if after > before else earlier  # type: ignore[no-any-return]
+
+
+def teach(
+    samples: Sequence[Sample],
+    model: Model,
+    seconds: float,
+    start: float,
+    device: torch.device,
+    progress: Progress | None,
+) -> Model:
+    """`seconds` count from `start`, a reading of `time.perf_counter`."""
+    rng = np.random.default_rng(0)
+    objects = sorted({sample.identity for sample in samples})
+    count = min(len(objects) // 5, MOST_SCORED) if len(objects) >= ENOUGH else 0
+    held = {objects[i] for i in rng.permutation(len(objects))[:count]}
+    taught = [sample for sample in samples if sample.identity not in held]
+    scored = [sample for sample in samples if sample.identity in held] or taught
+    scored = [scored[i] for i in np.resize(rng.permutation(len(scored)), MOST_SCORED)]
+    exercises = list(filter(None, (_exercise(rng, sample) for sample in scored)))
+
+    def any_sample() -> Sample:
+        return taught[rng.integers(len(taught))]
+
+    def click_lessons(net: ClickNet) -> ClickLessons:
+        return ClickLessons(net, lambda rng: [_varied(rng, any_sample())], rng, BATCH)
+
+    def guided_lessons(net: GuidedNet) -> GuidedLessons:
+        return GuidedLessons(net, lambda: [_exercise(rng, any_sample())], rng, BATCH * 64**2)
+
+    def click_score(net: ClickNet) -> float:
+        return float(click_scores(net, [(sample.scene, sample.label) for sample in scored]).mean())
+
+    course = _Course(seconds, start, device, progress, report={"objects": len(objects), "held_back": count})
+    share = CLICK_SHARE_IN_MOVIES if any(sample.before for sample in samples) else CLICK_SHARE
+    with one_blas_thread(), torch.enable_grad():
+        clicks, guided = course.improve("segment", model.clicks, click_lessons, click_score, share), model.guided
+        if exercises:
+            guided = course.improve(
+                "timelapse", guided, guided_lessons, lambda net: float(guided_scores(net, exercises).mean()), 1
+            )
+    return Model(clicks, guided, course.report)

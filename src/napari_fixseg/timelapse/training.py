@@ -1,0 +1,67 @@
+"""`train`. It stands here because it must know a user's keyframes from computed masks."""
+
+from __future__ import annotations
+
+import time
+from numbers import Real
+from typing import Any
+
+from ..nets.device import as_device
+from ..nets.examples import as_planes, gather
+from ..nets.model import Model, as_model
+from ..nets.teach import Progress, teach
+from ..settings import TEACH_SECONDS
+from .plan import checksums, sort_out
+from .tracks import Tracks, as_rows
+
+MOST_SECONDS = 7 * 24 * 3600
+
+
+def train(
+    images: Any,
+    labels: Any,
+    *,
+    seconds: float = TEACH_SECONDS,
+    model: Any = None,
+    movie: bool = False,
+    channel_axis: int | None = None,
+    device: Any = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Teach a model your sample, from objects that you have outlined or accepted.
+
+    Parameters
+    ----------
+    images : one image, a stack or a list of images
+    labels : the same, without channels, or Tracks
+        Unlabelled objects do no harm. Of Tracks, only the keyframes are used.
+    seconds : float
+        The time budget, reading and scoring included.
+    model : Model or path, optional
+        Where teaching starts; the shipped model by default. It is not changed.
+    movie : bool
+        The images are consecutive frames, and an id means the same object on each. True for Tracks.
+    channel_axis : int, optional
+        Of each image in a list, or of the whole stack.
+    device : str, optional
+        By default CUDA, then Apple's MPS, then the CPU.
+    progress : callable, optional
+        Called with the seconds used, their total and the latest loss. Raising `Stop` from it ends the teaching.
+
+    Returns
+    -------
+    Model
+        For `segment`, `propagate` and `refine`. Its `report` has the number of `objects`, how many were `held_back`
+        for scoring (none if there are few: the taught ones are scored), and for "segment" and "timelapse" the mean
+        IoU `before` and `after`. A network that has not `improved` is left as it was.
+    """
+    start = time.perf_counter()
+    if not isinstance(seconds, Real) or not 0 < seconds <= MOST_SECONDS:
+        raise ValueError(f"seconds must be a number above 0 and at most {MOST_SECONDS}, not {seconds!r}.")
+    model, device, only = as_model(model), as_device(device), None
+    planes = as_planes(labels.labels if isinstance(labels, Tracks) else labels, None, "labels")
+    if isinstance(labels, Tracks):
+        rows = sort_out(checksums(plane.read()[0] for plane in planes), as_rows(labels.table))
+        movie, only = True, {slot for slot, row in rows.items() if row.keyframe and not row.lost}
+    samples = gather(as_planes(images, channel_axis, "images"), planes, movie, only)
+    return teach(samples, model, float(seconds), start, device, progress)

@@ -1,0 +1,1 @@
+"""The dock widgets. The only package that imports Qt and magicgui."""

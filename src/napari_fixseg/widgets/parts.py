@@ -1,0 +1,155 @@
+"""The controls that several widgets have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from napari.layers import Image, Labels, Layer
+from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QPushButton, QWidget
+
+from superqt.utils import create_worker
+
+from ..layers.axes import axes_of, full_data, set_axes
+from ..layers.state import role_of
+
+
+def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip)
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def note(text: str = "") -> QLabel:
+    """A label that wraps, and shows layer names as they are even if they look like HTML."""
+    label = QLabel(text)
+    label.setWordWrap(True)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    return label
+
+
+def form(parent: QWidget) -> QFormLayout:
+    layout = QFormLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+def is_picture(layer: Layer) -> bool:
+    return isinstance(layer, Image) and role_of(layer) != "edges"
+
+
+def is_labels(layer: Layer) -> bool:
+    return isinstance(layer, Labels) and role_of(layer) != "in progress"
+
+
+class Choice(QComboBox):
+    """A menu of Python values, as narrow as the dock needs."""
+
+    changed = Signal()
+
+    def __init__(self, tip: str) -> None:
+        super().__init__()
+        self.values: list[Any] = []
+        self.setToolTip(tip)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(10)
+        self.currentIndexChanged.connect(self.changed)
+
+    @property
+    def value(self) -> Any:
+        return self.values[self.currentIndex()] if self.values else None
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.setCurrentIndex(self.values.index(value))
+
+    def offer(self, entries: Sequence[tuple[str, Any]], chosen: Any) -> None:
+        """Replace the entries without a signal, and choose `chosen` or else the first."""
+        self.blockSignals(True)
+        self.clear()
+        self.values = [value for _, value in entries]
+        self.addItems([text for text, _ in entries])
+        self.setCurrentIndex(self.values.index(chosen) if chosen in self.values else 0)
+        self.blockSignals(False)
+
+
+class LayerChoice(Choice):
+    """Some fixed entries, then the viewer's layers of a kind, topmost first."""
+
+    def __init__(
+        self, viewer: Any, accept: Callable[[Layer], bool], tip: str, fixed: Sequence[tuple[str, Any]] = ()
+    ) -> None:
+        super().__init__(tip)
+        self.viewer, self.accept, self.fixed = viewer, accept, fixed
+        # Later, because whoever listens to us may add layers, which is not safe while the list is announcing one.
+        self._later = QTimer(self, singleShot=True, interval=0, timeout=self.changed)
+        for event in ("inserted", "removed", "renamed"):
+            getattr(viewer.layers.events, event).connect(self.refresh)
+        self.refresh()
+
+    def refresh(self) -> None:
+        before = self.value
+        self.offer(
+            [*self.fixed, *((one.name, one) for one in reversed(self.viewer.layers) if self.accept(one))], before
+        )
+        if self.value is not before:
+            self._later.start()
+
+
+class AxesChoice(QWidget):
+    """Shows and sets the roles of an Image layer's axes. They are kept on the layer."""
+
+    changed = Signal()
+
+    def __init__(self, images: LayerChoice) -> None:
+        super().__init__()
+        self.images = images
+        self.channels = Choice("The axis that holds channels. All channels are used together.")
+        self.frames = Choice("The axis that holds time or depth.")
+        self.summary = note()
+        layout = form(self)
+        layout.addRow("Channels", self.channels)
+        layout.addRow("Frames", self.frames)
+        self.channels.changed.connect(self._store)
+        self.frames.changed.connect(self._store)
+        images.changed.connect(self.refresh)
+        self.refresh()
+
+    def refresh(self) -> None:
+        image = self.images.value
+        self.setEnabled(image is not None and image.ndim > 2)
+        self.summary.setVisible(image is not None and image.ndim > 2)
+        if image is None:
+            return
+        axes, shape = axes_of(image), full_data(image).shape
+        names = [f"axis {axis} ({shape[axis]})" for axis in range(image.ndim)]
+        possible = [] if image.rgb or image.ndim < 3 else list(enumerate(names))
+        self.channels.offer([("RGB" if image.rgb else "none", None), *((n, a) for a, n in possible)], axes.channel_axis)
+        free = [axis for axis in range(image.ndim) if axis != axes.channel_axis][:-2]
+        frames = [(f"{role}: {names[axis]}", (axis, role == "z")) for axis in free for role in ("time", "z")]
+        self.frames.offer(frames or [("none", (None, False))], (axes.frame_axis, axes.along_z))
+        self.summary.setText(f"Frames: {self.frames.currentText()}. Channels: {self.channels.currentText()}.")
+
+    def _store(self) -> None:
+        image, channel, (frame, along_z) = self.images.value, self.channels.value, self.frames.value
+        free = [axis for axis in range(image.ndim) if axis != channel][:-2]
+        set_axes(image, channel_axis=channel, frame_axis=frame if frame in free else None, along_z=along_z)
+        self.refresh()
+        self.changed.emit()
+
+
+class DeviceNote(QLabel):
+    """Says where the networks will run, once torch has loaded in the background."""
+
+    def __init__(self) -> None:
+        super().__init__("Looking for a GPU…", wordWrap=True)
+        create_worker(_describe_device, _connect={"returned": self.setText})
+
+
+def _describe_device() -> str:
+    from ..nets.device import as_device, describe
+
+    return describe(as_device(None))

@@ -1,0 +1,154 @@
+"""Running a job off the main thread, with progress, cancel and a line that says how it went."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import numpy as np
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
+from superqt.utils import create_worker
+
+from ..layers.state import remembered
+from ..progress import Stop
+from .parts import button, note
+
+LONG_MS = 300  # a job shows its progress once it has taken this long
+REPORT_EVERY = 0.1  # seconds
+
+
+class Job(Protocol):
+    @property
+    def stale(self) -> bool: ...
+
+    def run(self, progress: Any) -> None: ...
+
+
+class _Busy(set[str]):
+    """The kinds of job under way in a viewer, which may have two copies of a widget."""
+
+
+def warm_up() -> None:
+    """Load torch and the weights in the background, so that the first click does not wait for them."""
+
+    def work() -> None:
+        from ..fixation.api import segment
+
+        with suppress(ValueError):  # the first real job reports it
+            segment(
+                np.hypot(*np.indices((3, 48, 48))[1:]) < np.array([9, 12, 15])[:, None, None], [[3, 3]], channel_axis=0
+            )
+
+    create_worker(work, _start_thread=True)
+
+
+class Runner(QWidget):
+    progressed = Signal(tuple)
+    busy_changed = Signal(bool)
+
+    def __init__(self, viewer: Any, kind: str) -> None:
+        super().__init__()
+        self._kinds, self._kind = remembered(viewer, _Busy), kind
+        self._cancelled, self._worker = threading.Event(), None
+        self.status, self.bar, self._row = note(), QProgressBar(), QWidget()
+        self.cancel_button = button("Cancel", "Stop this run.", self._cancelled.set)
+        row, layout = QHBoxLayout(self._row), QVBoxLayout(self)
+        for box, widgets in ((row, (self.bar, self.cancel_button)), (layout, (self._row, self.status))):
+            box.setContentsMargins(0, 0, 0, 0)
+            for widget in widgets:
+                box.addWidget(widget)
+        self._row.hide()
+        self._long = QTimer(self, singleShot=True, interval=LONG_MS, timeout=self._row.show)
+        self.progressed.connect(self._show_progress)
+        self.destroyed.connect(self._cancelled.set)
+
+    @property
+    def busy(self) -> bool:
+        return self._kind in self._kinds
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def say(self, text: str, *, error: bool = False) -> None:
+        self.status.setStyleSheet("color: #e5484d" if error else "")
+        self.status.setText(text)
+
+    def attempt(self, action: Callable[[], Any]) -> Any:
+        """The action's result, or None after showing what was wrong with its input."""
+        try:
+            return action()
+        except (ValueError, OSError) as error:
+            self.say(str(error), error=True)
+            return None
+
+    def start(
+        self, plan: Callable[[], Any], finish: Callable[[Any], str], always: Callable[[Any], object] | None = None
+    ) -> Any:
+        """Plan a job, run it on a worker, then show what `finish` says of it. Returns the job, if it has begun."""
+        if self.busy:
+            self.say("The last run is still under way.")
+            return None
+        job: Job | None = self.attempt(plan)
+        if job is None:
+            return None
+        self._cancelled.clear()
+        self._kinds.add(self._kind)
+        self.bar.setRange(0, 0)
+        self.say("")
+        self._long.start()
+        self.busy_changed.emit(True)
+        self._worker = create_worker(
+            self._work, job, _connect={"returned": lambda error: self._end(job, error, finish, always)}
+        )
+        return job
+
+    def _work(self, job: Job) -> Exception | None:
+        last = 0.0
+
+        def progress(*values: float) -> None:
+            nonlocal last
+            if self.cancelled or job.stale:
+                raise Stop
+            if time.perf_counter() - last > REPORT_EVERY:
+                last = time.perf_counter()
+                self.progressed.emit(values)
+
+        try:
+            job.run(progress)
+        except Exception as error:  # raised again on the main thread, unless it is the input's fault
+            return error
+        return None
+
+    def _show_progress(self, values: tuple[float, ...]) -> None:
+        self.bar.setRange(0, 1000)
+        self.bar.setValue(round(1000 * values[0] / values[1]))
+
+    def _end(
+        self, job: Job, error: Exception | None, finish: Callable[[Any], str], always: Callable[[Any], object] | None
+    ) -> None:
+        self._kinds.discard(self._kind)
+        if always:
+            always(job)
+        try:
+            self._long.stop()
+        except RuntimeError:  # the viewer has closed, and Qt has deleted us
+            return
+        self._row.hide()
+        try:
+            if job.stale:
+                self.say("A layer was deleted or replaced during the run, so nothing was written.")
+            elif isinstance(error, Stop):
+                self.say("Cancelled. Nothing was written.")
+            elif isinstance(error, ValueError | OSError):
+                self.say(str(error), error=True)
+            elif error:
+                raise error
+            else:
+                self.attempt(lambda: self.say(finish(job)))
+        finally:
+            self.busy_changed.emit(False)

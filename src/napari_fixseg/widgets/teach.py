@@ -1,0 +1,137 @@
+"""The Teach widget."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+from qtpy.QtCore import QPointF, Qt
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSpinBox, QWidget
+
+from ..layers.state import companion, remembered, unwrapped
+from ..layers.teaching import Models, TeachJob
+from ..settings import TEACH_SECONDS
+from .parts import DeviceNote, LayerChoice, button, form, is_labels, is_picture, note
+from .runner import Runner, warm_up
+
+FILES = "napari-fixseg models (*.safetensors)"
+NAMES = {"segment": "Segment, after one click", "timelapse": "Time-lapse"}
+
+
+class LossPlot(QWidget):
+    """The training loss over the time budget."""
+
+    def __init__(self) -> None:
+        super().__init__(toolTip="The error on your objects over time: first Segment's, then Time-lapse's.")
+        self.values: list[tuple[float, float]] = []
+        self.setFixedHeight(70)
+
+    def add(self, report: tuple[float, float, float]) -> None:
+        done, total, loss = report
+        if np.isfinite(loss):
+            self.values.append((done / total, 0.7 * self.values[-1][1] + 0.3 * loss if self.values else loss))
+            self.update()
+
+    def paintEvent(self, _event: Any) -> None:
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QColor("gray"))
+        painter.drawRect(self.rect())
+        painter.drawText(self.rect().adjusted(0, 2, -4, 0), Qt.AlignmentFlag.AlignRight, "error over time")
+        top = 1.1 * max((loss for _, loss in self.values), default=1) or 1
+        painter.setPen(QPen(QColor("#3b9eff"), 2))
+        painter.drawPolyline(
+            QPolygonF([QPointF(x * self.width(), (1 - y / top) * self.height()) for x, y in self.values])
+        )
+        painter.end()
+
+
+class TeachWidget(QWidget):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__()
+        self.viewer = viewer = unwrapped(napari_viewer)
+        self.models = remembered(viewer, Models)
+        self.image = LayerChoice(viewer, is_picture, "The image or movie that you have labelled.")
+        self.labels = LayerChoice(viewer, is_labels, "Objects that you accept. Others may be left unlabelled.")
+        self.every = QCheckBox("Also the other segmented images")
+        self.every.setToolTip("Learn from every image in the viewer that Segment has made a Labels layer for.")
+        self.seconds = QSpinBox(
+            minimum=1, maximum=86400, value=TEACH_SECONDS, suffix=" s", toolTip="How long to teach for."
+        )
+        self.teach_button = button(
+            "Teach", "Adapt the model to your objects. All three widgets then use it.", self._teach
+        )
+        self.back_button = button("Earlier model", "Go back to the model before this one.", self._go_back)
+        self.save_button = button("Save…", "Write the model in use to a file.", self._ask_to_save)
+        self.load_button = button("Load…", "Use a model from a file.", self._ask_to_load)
+        self.runner, self.plot, self.in_use = Runner(viewer, "teach"), LossPlot(), note()
+
+        layout, files = form(self), QHBoxLayout()
+        layout.setContentsMargins(6, 6, 6, 6)
+        for control in (self.back_button, self.save_button, self.load_button):
+            files.addWidget(control)
+        for name, control in (("Image", self.image), ("Labels", self.labels), ("Time", self.seconds)):
+            layout.addRow(name, control)
+        for control in (self.every, self.teach_button, self.plot, self.runner, self.in_use, files, DeviceNote()):
+            layout.addRow(control)
+
+        self.runner.progressed.connect(self.plot.add)
+        for signal in (self.image.changed, self.labels.changed, self.runner.busy_changed):
+            signal.connect(self._refresh)
+        self.models.changed.connect(self._refresh)
+        self._refresh()
+        warm_up()
+
+    def _refresh(self) -> None:
+        model, idle = self.models.current, not self.runner.busy
+        self.teach_button.setEnabled(idle and None not in (self.image.value, self.labels.value))
+        self.back_button.setEnabled(idle and model is not None)
+        self.save_button.setEnabled(model is not None)
+        self.load_button.setEnabled(idle)
+        objects = model and model.report.get("objects")
+        name = "the shipped one" if model is None else f"taught on {objects} objects" if objects else "from a file"
+        self.in_use.setText(f"Model in use: {name}.")
+
+    def _teach(self) -> None:
+        pairs = {self.image.value: self.labels.value}
+        for image in self.image.values if self.every.isChecked() else ():
+            if labels := companion(self.viewer, image, "labels"):
+                pairs.setdefault(image, labels)
+        self.plot.values.clear()
+        options = {"seconds": self.seconds.value(), "model": self.models.current}
+        self.runner.start(lambda: TeachJob(list(pairs.items()), **options), self._finish)
+
+    def _finish(self, job: TeachJob) -> str:
+        report = job.finish().report
+        held = report["held_back"]
+        lines = [
+            f"Overlap (IoU) on {held} objects held back:"
+            if held
+            else "Overlap (IoU) on the taught objects, too few to hold any back:"
+        ]
+        for part, name in NAMES.items():
+            if score := report.get(part):
+                verdict = "" if score["improved"] else ", so the earlier one is kept"
+                lines.append(f"{name}: {score['before']:.2f} → {score['after']:.2f}{verdict}")
+        return "\n".join(lines)
+
+    def _go_back(self) -> None:
+        self.models.go_back()
+        self.runner.say("")
+
+    def _ask_to_save(self) -> None:
+        path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.safetensors", FILES)
+        if path and (model := self.models.current):
+            self.runner.say(f"Saved as {Path(path).name}.")
+            self.runner.attempt(lambda: model.save(path))
+
+    def _ask_to_load(self) -> None:
+        from ..nets.model import Model
+
+        path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", FILES)
+        if path and (model := self.runner.attempt(lambda: Model.load(path))):
+            self.models.use(model)
+            self.runner.say(f"Loaded {Path(path).name}.")
