@@ -29,23 +29,28 @@ def response(pixels: np.ndarray, kind: str, sigma: float = SIGMA) -> np.ndarray:
     return strongest
 
 
-def classical(patch: Patch, kind: str) -> np.ndarray:
-    """A filter's answer above that of the noise, without hot pixels."""
+def classical(patch: Patch, kind: str) -> tuple[np.ndarray, float]:
+    """A filter's answer above that of the noise, without hot pixels; and that of the noise."""
     pixels, valid = patch
     if not valid.any():
-        return np.zeros(valid.shape)
+        return np.zeros(valid.shape), 0.0
     known = pixels[:, valid][:, :: np.count_nonzero(valid) // 20000 | 1]
     low, high = np.percentile(known, (0.3, 99.7), axis=1)[..., None, None]
-    answer = response(pixels.clip(low, high) - low, kind)
+    unit = np.float64((high - low).max() or 1)
+    answer = unit * response(((pixels.clip(low, high) - low) / unit).astype(np.float32), kind)
+    noise = float(np.median(answer[valid]))
     rounding = 100 * np.finfo(pixels.dtype).eps * np.abs(high).max()
-    return np.asarray(np.maximum(answer - np.median(answer[valid]) - rounding, 0) * valid)
+    return np.maximum(answer - noise - rounding, 0) * valid, noise
 
 
-def with_motion(edges: np.ndarray, flow: np.ndarray, weight: float) -> np.ndarray:
-    """Weaken the edges across which the (2, rows, columns) flow does not change, and add those where it does."""
+def with_motion(edges: np.ndarray, flow: np.ndarray, weight: float, seen: float = 0.0) -> tuple[np.ndarray, float]:
+    """Weaken the edges across which the (2, rows, columns) flow does not change, and add those where it does.
+
+    Also gives the strongest change of flow, here or `seen` in other windows about the object.
+    """
     change = response(flow, "step")
-    strongest = float(np.percentile(change, 99))
+    strongest = max(seen, float(np.percentile(change, 99)))
     trust = min(weight, 1) * strongest / (strongest + 1)  # a still scene says nothing
     boundary = np.minimum(change / (strongest + 1e-6), 1)
     near = cv2.dilate(boundary, np.ones((5, 5), np.uint8))
-    return np.asarray(np.maximum(edges * (1 - 0.8 * trust * (1 - near)), trust * boundary), np.float32)
+    return np.asarray(np.maximum(edges * (1 - 0.8 * trust * (1 - near)), trust * boundary), np.float32), strongest

@@ -22,6 +22,7 @@ Motion = Callable[[Grid], np.ndarray]  # gives the (2, size, size) flow, in pixe
 FIRST_SIDE, LAST_SIDE = 48, 6144
 LOOK_BEYOND = 12  # times the best object's size, for a stronger outline round it
 PER_DOUBLING = 1.06  # an outline twice as large must be this much better
+ABOVE_NOISE = 6  # times the noise's answer, for an edge to have full strength
 FAINTEST = 1e-4  # keeps smooth maps off exact zero, which marks a gap in a thinned map
 
 
@@ -35,21 +36,15 @@ class Field:
     logits: np.ndarray | None = None  # the network's opinion, which joins the mixtures'
 
 
-def _field(grid: Grid, edges: np.ndarray, motion: Motion | None, settings: CutSettings) -> Field:
-    if motion is None or not settings.motion:
-        return Field(grid, edges, None)
-    flow = motion(grid)
-    return Field(grid, with_motion(edges, flow, settings.motion), flow)
-
-
 def learned(prompt: Prompt, estimate: Estimate, motion: Motion | None, settings: CutSettings) -> Field:
     """Edges where the network's estimate changes from object to background."""
     grid = Grid.over(prompt, estimate.window)
     logits = estimate.window.regrid(estimate.logits, estimate.window, grid.size)
     slope = cv2.magnitude(cv2.Sobel(logits, -1, 1, 0), cv2.Sobel(logits, -1, 0, 1)) / 8
     away = np.minimum(np.abs(logits) / (slope + 1e-3), 5)  # cells from the outline
-    field = _field(grid, np.maximum(np.exp(-0.4 * away**2), FAINTEST) * grid.patch.valid, motion, settings)
-    return Field(grid, field.edges, field.flow, logits)
+    edges = np.maximum(np.exp(-0.4 * away**2), FAINTEST) * grid.patch.valid
+    flow = motion(grid) if motion and settings.motion else None
+    return Field(grid, edges if flow is None else with_motion(edges, flow, settings.motion)[0], flow, logits)
 
 
 @dataclass(eq=False)
@@ -60,19 +55,23 @@ class Fixed:
     motion: Motion | None
     settings: CutSettings
     strongest: float = 0.0  # seen so far about this object; it counts as 1
+    fastest: float = 0.0  # the same for changes of flow
 
     def edges(self, grid: Grid) -> np.ndarray:
         if isinstance(self.source, str):
-            raw, floor = classical(grid.patch, self.source), FAINTEST
+            (raw, noise), floor = classical(grid.patch, self.source), FAINTEST
         else:
-            raw, floor = grid.window.maximum(self.source, grid.size), 0.0
-        self.strongest = max(self.strongest, float(raw.max()))
+            raw, noise, floor = grid.window.maximum(self.source, grid.size), 0.0, 0.0
+        self.strongest = max(self.strongest, float(raw.max()), ABOVE_NOISE * noise)
         strength = raw / (self.strongest or 1)
         # The root keeps a dim object's outline in the running beside a bright one.
         return np.asarray(np.maximum(strength**0.6, floor) if floor else strength, np.float32)
 
     def field(self, grid: Grid) -> Field:
-        return _field(grid, self.edges(grid), self.motion, self.settings)
+        edges, flow = self.edges(grid), self.motion(grid) if self.motion and self.settings.motion else None
+        if flow is not None:
+            edges, self.fastest = with_motion(edges, flow, self.settings.motion, self.fastest)
+        return Field(grid, edges, flow)
 
     def search(self, prompt: Prompt) -> Field:
         """Cut in ever larger windows, and keep the best. The 1/r weighting makes their energies comparable."""
@@ -81,9 +80,9 @@ class Fixed:
         best = self.field(Grid.over(prompt, Window.centred(centre, side)))
         energy, extent = self._try(best)
         while side < min(LAST_SIDE, 2 * max(prompt.image.shape), LOOK_BEYOND * extent):
-            side, strongest = 2 * side, self.strongest
+            side, seen = 2 * side, (self.strongest, self.fastest)
             field = self.field(Grid.over(prompt, Window.centred(centre, side)))
-            if self.strongest > strongest:
+            if (self.strongest, self.fastest) != seen:
                 best = self.field(best.grid)
                 energy, extent = self._try(best)
             trial = self._try(field)
@@ -97,8 +96,8 @@ class Fixed:
         mask = first_cut(field, self.settings)
         inner, outer = outline(mask)
         cells = np.sqrt(np.count_nonzero(mask))
-        too_coarse = cells < 8 and grid.window.side > FIRST_SIDE
-        if too_coarse or (~grid.patch.valid.ravel()[outer]).mean() > 0.7:  # the whole image is no object
+        too_small = cells < (8 if grid.window.side > FIRST_SIDE else 3)
+        if too_small or (~grid.patch.valid.ravel()[outer]).mean() > 0.7:  # the whole image is no object
             return np.inf, np.inf
         energy = float(grid.cost(field.edges, self.settings)(inner, outer).sum())
         convincing = energy < 8 * np.exp(-0.3 * self.settings.edge_gain)  # a circle's W sums to 8

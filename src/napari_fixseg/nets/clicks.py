@@ -24,6 +24,7 @@ SIZE = 96  # cells along a window's side
 INPUTS = 8  # three of the image, valid, inside, outside, neighbours, and the ring or the prior
 WRAP = 8  # columns repeated at each side of the polar grid, where angles meet
 ZOOM = 6.0  # of the second look, for an object that outgrows the polar grid
+UNSURE, SURE = 0.85, 0.93
 REFRAMINGS = 2
 MARK_RADIUS = 4.0  # cells
 
@@ -47,7 +48,7 @@ class ClickNet(nn.Module):
     @torch.no_grad()
     def estimate(self, prompts: Sequence[Prompt]) -> list[Estimate]:
         """One estimate for each object, all in one batch."""
-        estimates = self._extents(prompts, 1.0)
+        estimates = self._extents(prompts)
         pending = list(range(len(prompts)))
         for remaining in range(REFRAMINGS, -1, -1):
             logits = self.window_logits([prompts[i] for i in pending], [estimates[i] for i in pending]).cpu().numpy()
@@ -60,14 +61,28 @@ class ClickNet(nn.Module):
                 estimates[i] = reframe(prompts[i], estimates[i])
         return estimates
 
-    def _extents(self, prompts: Sequence[Prompt], zoom: float) -> list[Estimate]:
-        polars = [Polar(prompt.inside[0], zoom) for prompt in prompts]
+    def _extents(self, prompts: Sequence[Prompt]) -> list[Estimate]:
+        polars = [Polar(prompt.inside[0]) for prompt in prompts]
         logits = self.polar_logits(prompts, polars).cpu().numpy()
-        priors = []
-        for prompt, polar, grid in zip(prompts, polars, logits, strict=True):
-            outgrown = zoom == 1 and max(prompt.image.shape) > FARTHEST and _object(prompt, polar, grid)[-3].any()
-            priors.append(self._extents([prompt], ZOOM)[0] if outgrown else frame(prompt, polar, grid))
-        return priors
+        return [
+            frame(prompt, *self._zoomed(prompt, *first)) for prompt, *first in zip(prompts, polars, logits, strict=True)
+        ]
+
+    def _zoomed(self, prompt: Prompt, polar: Polar, logits: np.ndarray) -> tuple[Polar, np.ndarray]:
+        """A wider look, if the object outgrows the grid, or is so large that the grid shows no object at all."""
+        outgrown = _object(prompt, polar, logits)[-3].any()
+        if max(prompt.image.shape) <= FARTHEST or not (outgrown or _sureness(logits) < UNSURE):
+            return polar, logits
+        wide = Polar(polar.centre, ZOOM)
+        wider = self.polar_logits([prompt], [wide])[0].cpu().numpy()
+        huge = np.abs(wide.span(_object(prompt, wide, wider)) - wide.centre).max(initial=0) > FARTHEST / 2
+        return (wide, wider) if outgrown or (huge and _sureness(wider) > SURE) else (polar, logits)
+
+
+def _sureness(logits: np.ndarray) -> float:
+    """The soft IoU of the chances with their own mask."""
+    chance = expit(logits)
+    return float(chance[logits > 0].sum() / (np.maximum(chance, logits > 0).sum() + 1))
 
 
 def as_batch(inputs: Sequence[np.ndarray], net: nn.Module) -> Tensor:

@@ -25,7 +25,7 @@ from .scenes.noise import Rng, blur, spread, wobble
 from .scenes.scene import IGNORE, Scene
 
 CELLS_PER_BATCH = 32 * 64**2
-REFINING = 0.45  # the share of exercises with a rough mask and no keyframe
+REFINING = 0.38  # the share of exercises with a rough mask and no keyframe
 
 
 class Exercise(NamedTuple):
@@ -83,7 +83,7 @@ def exercise(
         mask, earlier = (motion.redrawn(np.random.default_rng(seed), m) for m in (mask, earlier))
     others = (now.labels != 0) & (now.labels != IGNORE) & ~mask
 
-    pace = spread(rng, 0.03, 0.2 if before else 0.5)
+    pace = spread(rng, 0.03, 0.25 if before else 0.65)
     last_image, last_mask = motion.moved(rng, then, earlier, pace)
     last = Plane(last_image, channel_axis=2)
     past = ~context.sample(Plane(scene.labels), detail).valid
@@ -99,7 +99,12 @@ def exercise(
         if rng.random() < 0.15:  # the first step from a keyframe
             key_image, key_mask = last_image, last_mask
         else:
-            last_mask = motion.spoiled(rng, last_mask, spread(rng, 0.03, 0.35), others)
+            last_mask = motion.spoiled(rng, last_mask, spread(rng, 0.04, 0.45), others)
+            if rng.random() < 0.2:
+                last_mask = last_mask | motion.leak(rng, mask, now.labels * others)
+            if rng.random() < 0.55:  # long ago, the object had the same look but another shape
+                turns = rng.integers(1, 4)
+                key_image, key_mask = np.rot90(key_image, turns), np.rot90(key_mask, turns).copy()
         window, key_window = _window(last_mask), _window(key_mask)
         key_view = View.of(Plane(key_image, channel_axis=2), key_window, size)
         key = Example(key_view.image, _cover(key_window, key_mask, size))
@@ -176,7 +181,7 @@ class GuidedLessons:
         logits = self.net.logits([one.guide for one in batch])
         seams = torch.from_numpy(np.stack([one.target[2] for one in batch])).to(logits)
         seam_loss = functional.binary_cross_entropy_with_logits(logits[:, 1], seams)
-        return mask_loss(logits[:, 0], [one.target[:2] for one in batch]) + 8 * seam_loss
+        return mask_loss(logits[:, 0], [one.target[:2] for one in batch]) + 20 * seam_loss
 
 
 def guided_scores(net: GuidedNet, exercises: Sequence[Exercise]) -> np.ndarray:

@@ -12,19 +12,17 @@ import numpy as np
 
 from ..arrays import as_ids, check_shape, zeros_for
 from ..features.guide import Guide, View, cover, grid_size, window_for
-from ..features.masks import Piece, iou, pieces_of
+from ..features.masks import Piece, components, iou, pieces_of
 from ..features.plane import Stack, as_array, as_stack
 from ..nets.device import as_device
 from ..nets.guided import GuidedNet
 from ..nets.model import as_model
 from ..progress import Progress, Stop
 from ..threads import one_blas_thread
-from .outline import attempt, draw, with_others
+from .outline import SAME_OBJECT, attempt, draw, with_others
 from .plan import Slot, checksums, plan, sort_out
 from .sweep import Sweep
 from .tracks import Tracks, as_rows, as_table
-
-SAME_OBJECT = 0.3  # IoU with its guide, under which a refined mask is of something else and the guide stays
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +120,7 @@ def propagate(
     earlier = as_rows(labels.table) if isinstance(labels, Tracks) else []
     job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
     model, count = as_model(model), len(job.stack)
-    net = model.guided_on(as_device(device))
+    device = as_device(device)
     if any(not 0 <= row.frame < count for row in earlier):
         raise ValueError(f"The table of the Tracks names frames outside the stack's 0 to {count - 1}.")
     rows = sort_out(job.scan(), earlier)
@@ -140,11 +138,11 @@ def propagate(
         if out is not None or plane.any():
             job.out[frame] = np.where(np.isin(plane, stale[frame]), 0, plane) if frame in stale else plane
 
-    sweep = Sweep(job.stack, job.out, rows, net, job.frames, along_z, max(label for _, label in rows))
-    ways = {step: [leg for leg in todo.legs if leg.frames.step == step] for step in (1, -1)}
-    total = sum(len(set().union(*{leg.frames for leg in legs})) for legs in ways.values())
-    _report((frame for step, legs in ways.items() for frame in sweep.run(legs, step)), total, progress)
-    return Tracks(job.out, as_table(rows.values()))
+    nets, highest = (model.guided_on(device), model.clicks_on(device)), max(label for _, label in rows)
+    sweep = Sweep(job.stack, job.out, rows, *nets, job.frames, along_z, highest, todo.legs)
+    _report(sweep.run(), sweep.steps, progress)
+    parents = {row.label: row.parent for row in rows.values() if row.parent}
+    return Tracks(job.out, as_table(row._replace(parent=parents.get(row.label, 0)) for row in rows.values()))
 
 
 def refine(
@@ -189,7 +187,8 @@ def _refine_frame(job: _Job, net: GuidedNet, frame: int, ids: Collection[int] | 
             Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size))
         )
     guides = with_others(windows, guides, labels)
-    attempts = [attempt(*each) for each in zip(windows, guides, net.estimate(guides), strict=True)]
+    single = [components(piece.mask).max() == 1 for piece in pieces.values()]
+    attempts = [attempt(*each) for each in zip(windows, guides, net.estimate(guides), single, strict=True)]
     better: dict[int, Piece] = {}
     for (label, piece), window, new in zip(pieces.items(), windows, draw(attempts, plane, labels), strict=True):
         if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:

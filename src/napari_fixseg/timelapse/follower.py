@@ -24,20 +24,21 @@ FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and onl
 class Follower:
     leg: Leg
     key: Example
+    key_piece: Piece
     key_contrast: float
+    single: bool  # its keyframe is in one part
     frame: int  # the last on which it was found
     piece: Piece
     last: Example
-    whole: bool  # it has been seen in one part, so two parts would be news
     split: tuple[Piece, Piece] | None = None  # on the last frame, awaiting this frame's word
     missed: list[int] = field(default_factory=list)
+    older_area: float = np.inf  # on the frame before the last
 
     @classmethod
     def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
         key = Example.of(stack[leg.start], piece)
-        return cls(
-            leg, key, contrast(stack[leg.start], piece), leg.start, piece, key, components(piece.mask).max() == 1
-        )
+        single = components(piece.mask).max() == 1
+        return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece, key)
 
     def guide(self, stack: Stack, drift: Drift, frame: int) -> tuple[Window, Guide]:
         window = window_for(self.piece)
@@ -59,6 +60,7 @@ class Follower:
         return contrast(plane, piece) < FADED * self.key_contrast
 
     def found(self, plane: Plane, frame: int, piece: Piece) -> None:
+        self.older_area = self.piece.area
         self.frame, self.piece, self.last, self.missed = frame, piece, Example.of(plane, piece), []
 
 

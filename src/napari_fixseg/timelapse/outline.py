@@ -14,6 +14,8 @@ from ..features.plane import Plane
 from ..features.window import Window
 
 MIN_PIXELS = 4
+SAME_OBJECT = 0.3  # IoU, under which two masks are of different things
+SPECK = 0.25  # of the largest part, for an object that the user drew in one
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,14 @@ class Attempt:
         return float(sharpness**2 * np.sqrt(iou(mask, self.guide.mask > 0.5)))
 
 
-def attempt(window: Window, guide: Guide, logits: np.ndarray) -> Attempt:
-    """Without the parts that the guide does not reach, which are other objects."""
+def attempt(window: Window, guide: Guide, logits: np.ndarray, in_one_part: bool) -> Attempt:
+    """Without the parts that the guide does not reach, and without specks, which would grow into other objects."""
     own = np.where(guide.view.valid, logits[0], np.minimum(logits[0], 0))
     parts = components(own > 0)
-    guided = np.bincount(parts.ravel(), guide.mask.ravel()) / np.maximum(np.bincount(parts.ravel()), 1)
-    stray = guided < min(0.2, guided[1:].max(initial=0))
+    areas, guided = (np.bincount(parts.ravel(), weights) for weights in (None, guide.mask.ravel()))
+    stray = (guided < 0.2 * areas) & (guided < guided[1:].max(initial=0))
+    if in_one_part:
+        stray |= areas < SPECK * areas[1:].max(initial=0)
     stray[0] = False
     return Attempt(window, guide, np.where(stray[parts], -own, own), logits[1])
 

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ..arrays import MAX_LABEL
+from ..features.guide import Guide
 from ..features.masks import Piece, iou, pieces_of
-from ..features.plane import Stack
+from ..features.plane import Plane, Stack
+from ..features.window import Window
+from ..nets.clicks import ClickNet
 from ..nets.guided import GuidedNet
-from .division import halves
+from .division import by_clicks, halves
 from .drift import Drift
 from .follower import PATIENCE, Follower, blended
-from .outline import MIN_PIXELS, Attempt, attempt, draw, with_others
+from .outline import MIN_PIXELS, SAME_OBJECT, Attempt, attempt, draw, with_others
 from .plan import Leg, Slot
 from .tracks import Row
 
-MOST_GROWTH = 1.6  # two parts larger than this together are the object and a neighbour, not its daughters
+RIPE = 1.25  # times its first area: an object this large may well divide
+MOST_GROWTH = (
+    1.45  # in two frames: two parts larger than this together are the object and a neighbour, not its daughters
+)
 
 
 @dataclass(eq=False)
@@ -30,12 +38,23 @@ class Sweep:
     out: Any
     rows: dict[Slot, Row]
     net: GuidedNet
+    clicks: ClickNet
     frames: range
     along_z: bool
     highest: int  # id in use
+    legs: list[Leg]
+    daughters: set[int] = field(default_factory=set)  # found in this run
 
-    def run(self, legs: Sequence[Leg], step: int) -> Iterator[int]:
-        """Yield each frame once it is written. The legs all go the way of `step`."""
+    def run(self) -> Iterator[int]:
+        """Yield each frame once it is written: forward first, since only that way shows divisions."""
+        for step in (1, -1):
+            yield from self._one_way([leg for leg in self.legs if leg.frames.step == step], step)
+
+    @property
+    def steps(self) -> int:
+        return len({(frame, span.step) for span in {leg.frames for leg in self.legs} for frame in span})
+
+    def _one_way(self, legs: Sequence[Leg], step: int) -> Iterator[int]:
         drift, active = Drift(self.stack), list[Follower]()
         starts: dict[int, list[Leg]] = {}
         for leg in legs:
@@ -56,8 +75,13 @@ class Sweep:
         for piece in earlier.values():
             labels[piece.box][piece.mask] = 0
         windows, guides = zip(*(one.guide(self.stack, drift, frame) for one in active), strict=True)
+        stay = [not self._named(*each, frame, labels) for each in zip(active, windows, guides, strict=True)]
+        active, windows, guides = (list(compress(some, stay)) for some in (active, windows, guides))
         told = with_others(windows, guides, labels if labels.any() else None)
-        attempts = [attempt(*each) for each in zip(windows, told, self.net.estimate(told), strict=True)]
+        attempts = [
+            attempt(*each, one.single and not self.along_z)
+            for one, *each in zip(active, windows, told, self.net.estimate(told), strict=True)
+        ]
         seen = [(one, a) for one, a in zip(active, attempts, strict=True) if one.recognises(a.guide)]
         own = dict(zip((one for one, _ in seen), draw([a for _, a in seen], plane, labels), strict=True))
 
@@ -91,7 +115,7 @@ class Sweep:
                 box = tried.window.box
                 agreement = iou(piece.on(box), other.on(box))
                 confidence = (share * theirs + (1 - share) * confidence) * min(1, agreement + 0.3)
-                if agreement > 0.3:
+                if agreement > SAME_OBJECT:
                     met[leg.label] = blended(tried, other, share)
                 piece = other if share > 0.5 else piece
             masks[leg.label] = piece
@@ -106,6 +130,25 @@ class Sweep:
             checksum = Piece.tight(box, labels[box] == label).checksum
             self.rows[frame, label] = self.rows[frame, label]._replace(checksum=checksum, lost=not checksum)
         self.out[frame] = labels
+
+    def _named(self, one: Follower, window: Window, guide: Guide, frame: int, labels: np.ndarray) -> bool:
+        """If a daughter that we found runs into the first keyframe of one of the user's objects, she is that object."""
+        ours = one.leg
+        if ours.label not in self.daughters:
+            return False
+        for leg in self.legs:
+            if leg.start == frame > leg.stop and leg.other_key is None and not leg.parent:
+                theirs = window.cover(Plane(labels), len(guide.mask), partial(np.equal, leg.label))
+                if iou(theirs > 0.5, guide.mask > 0.5) > SAME_OBJECT:
+                    break
+        else:
+            return False
+        self.legs.remove(leg)
+        for earlier in range(ours.start, frame):
+            if row := self.rows.pop((earlier, ours.label), None):
+                self.rows[earlier, leg.label] = row._replace(label=leg.label, basis=leg.basis)
+                self.out[earlier] = np.where((plane := self.out[earlier]) == ours.label, leg.label, plane)
+        return True
 
     def _lost(self, leg: Leg, frame: int) -> None:
         if frame in self.frames:
@@ -124,13 +167,17 @@ class Sweep:
 
     def _divide(self, one: Follower, piece: Piece, tried: Attempt, frame: int) -> list[tuple[Follower, Piece]]:
         """The daughters and their masks, once an object has been in two parts on two frames running."""
-        before, now = one.split, halves(piece, tried)
+        grown = piece.area > RIPE * one.key_piece.area
+        before, now = one.split, halves(piece, tried, self.stack[frame], self.clicks, grown)
         if now is None:
-            one.whole, one.split = True, None
+            one.split = None
             return []
         if before is None:
-            one.whole &= piece.area < MOST_GROWTH * one.piece.area
-            one.split = now if one.whole else None
+            # What was two things already when the user outlined it as one stays one, unless it has grown since.
+            was_whole = one.single and (
+                grown or by_clicks(one.key_piece, self.stack[one.leg.start], self.clicks) is None
+            )
+            one.split = now if was_whole and piece.area < MOST_GROWTH * min(one.piece.area, one.older_area) else None
             return []
         if self.highest + 2 > min(MAX_LABEL, np.iinfo(self.out.dtype).max):
             raise ValueError(
@@ -143,6 +190,7 @@ class Sweep:
         labels = np.array(self.out[one.frame])
         for first, part in zip(before, now, strict=True):
             self.highest += 1
+            self.daughters.add(self.highest)
             leg = one.leg._replace(label=self.highest, start=one.frame, parent=one.leg.label)
             daughters.append((Follower.start(leg, first, self.stack), part))
             if mother:

@@ -36,6 +36,16 @@ def spoiled(rng: Rng, mask: np.ndarray, amount: float, others: np.ndarray) -> np
     return rough if rough.sum() > 0.25 * mask.sum() else mask
 
 
+def leak(rng: Rng, mask: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Some of what lies next to a mask: the near part of one of the labels `others`, or a lobe of background."""
+    radius, signed = thickness(mask), signed_distance(mask)
+    beside = others[(signed > -0.6 * radius) & (others != 0)]
+    region = others == rng.choice(beside) if beside.size else smooth(rng, mask.shape, 2 * radius) > 0.8
+    return np.asarray(blur((region | mask).astype(np.float32), radius / 4) > 0.4) & (
+        signed > -radius * rng.uniform(0.3, 1.6)
+    )
+
+
 def moved(rng: Rng, scene: Scene, mask: np.ndarray, amount: float) -> tuple[np.ndarray, np.ndarray]:
     """The image and an object's mask on another frame. The object moves and changes apart from its surroundings."""
     shape, radius, grid = mask.shape, thickness(mask), pixel_grid(mask.shape)
