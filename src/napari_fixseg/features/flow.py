@@ -16,7 +16,7 @@ def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
 def warp(image: np.ndarray, source: np.ndarray) -> np.ndarray:
     """The image read at the (x, y) positions in `source`. Integers are labels, and are never blended."""
     blend = cv2.INTER_LINEAR if image.dtype.kind == "f" else cv2.INTER_NEAREST
-    return cv2.remap(image, source, None, blend, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(image, source, None, blend, borderMode=cv2.BORDER_REFLECT)
 
 
 def dense_flow(image: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -25,4 +25,4 @@ def dense_flow(image: np.ndarray, other: np.ndarray) -> np.ndarray:
     solver.setFinestScale(1)
     solver.setVariationalRefinementIterations(2)
     first, second = (np.clip(grey * 48 + 112, 0, 255).astype(np.uint8) for grey in (image, other))
-    return solver.calc(first, second, None)  # type: ignore[call-overload, no-any-return]
+    return solver.calc(first, second, None)  # type: ignore[call-overload]

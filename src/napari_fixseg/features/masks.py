@@ -74,7 +74,7 @@ def signed_distance(mask: np.ndarray) -> np.ndarray:
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> float:
-    return np.count_nonzero(first & second) / max(1, np.count_nonzero(first | second))
+    return int(np.count_nonzero(first & second)) / max(1, int(np.count_nonzero(first | second)))
 
 
 def depth(mask: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -36,7 +37,7 @@ class Polar:
 
     def sample(self, plane: Plane, select: Select | None = None) -> Patch:
         parts, known = [], []
-        for inner, outer in zip(SOURCE_RINGS, SOURCE_RINGS[1:], strict=False):
+        for inner, outer in pairwise(SOURCE_RINGS):
             reach = self.zoom * NEAREST * np.exp(RING_STEP * outer)
             window = Window.centred(self.centre, max(SOURCE_SIZE, 2 * reach + 4))
             pixels, valid = window.sample(plane, SOURCE_SIZE, select)

@@ -25,7 +25,7 @@ class Patch(NamedTuple):
 def as_patch(block: np.ndarray) -> Patch:
     """Raw (channels, rows, columns) pixels as finite floats, without losing precision."""
     pixels = block.astype(np.result_type(block.dtype, np.float32) if block.itemsize < 8 else np.float64, order="C")
-    valid = np.isfinite(pixels).all(0) if block.dtype.kind == "f" else np.ones(block.shape[1:], bool)
+    valid = np.asarray(np.isfinite(pixels).all(0)) if block.dtype.kind == "f" else np.ones(block.shape[1:], bool)
     if not valid.all():
         for channel in pixels:
             known = channel[valid]

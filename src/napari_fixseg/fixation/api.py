@@ -69,18 +69,22 @@ def segment(
     """
     plane = as_plane(image, channel_axis)
     pixels, owners = as_points(points, ids, plane)
-    result, finished = zeros_for(plane.data, plane.shape, np.int32), None
+    result, finished, growing = zeros_for(plane.data, plane.shape, np.int32), None, list[int]()
     if labels is not None:
         labels, highest = as_array(labels, "labels"), 0
         check_shape("labels", labels.shape, plane.shape)
         for box in _tiles(plane.shape):
             result[box] = block = as_ids(labels[box], "labels")
             highest = max(highest, int(block.max()))
-        finished = Plane(result)
         owners = as_ids(owners + highest, "ids") if ids is None else owners
+        for (row, col), label in zip(pixels.astype(int).tolist(), owners, strict=True):
+            if label and (under := int(result[row, col])) not in (0, label):
+                raise ValueError(f"The point at row {row}, column {col} lies on the finished object {under}.")
+        finished, growing = Plane(result), owners[(owners > 0) & (owners <= highest)].tolist()
     cutter = Cutter(CutSettings(**settings), as_edges(edges, plane), model, _as_motion(flow, plane))
-    for label, (piece, _, _) in cutter(prompts_for(plane, pixels, owners, finished, ()), progress).items():
-        result[piece.box] = np.where(piece.mask, label, result[piece.box])
+    for label, (piece, _, _) in cutter(prompts_for(plane, pixels, owners, finished, growing), progress).items():
+        there = result[piece.box]
+        result[piece.box] = np.where(piece.mask & (there == 0), label, there)
     return result
 
 

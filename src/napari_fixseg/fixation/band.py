@@ -22,7 +22,7 @@ def finish(
 ) -> tuple[Grid, np.ndarray]:
     """The mask on the window's own pixels. `logits` place the coarse outline between cells."""
     while grid.size < grid.window.side:
-        soft = mask.astype(np.float32) * 2 - 1
+        soft: np.ndarray = mask.astype(np.float32) * 2 - 1
         soft = cv2.GaussianBlur(soft, (0, 0), 0.6) if logits is None else soft * np.abs(np.tanh(logits / 2)).clip(0.02)
         size = min(grid.window.side, ZOOM * grid.size + grid.size // 2)
         grid, reach = Grid(grid.prompt, grid.window, size), int(np.ceil(size / grid.size))

@@ -83,7 +83,8 @@ def _second_cut(
     field: Field, settings: CutSettings, state: np.ndarray, mask: np.ndarray, cues: list[tuple[float, np.ndarray]]
 ) -> tuple[np.ndarray, np.ndarray]:
     grid = field.grid
-    gain = evidence(cues, mask, ~mask & grid.patch.valid, state == FREE)
+    # Beside the network the mixtures have a small say, and EM would add a third to the time of a click.
+    gain = evidence(cues, mask, ~mask & grid.patch.valid, state == FREE, em=field.logits is None)
     weight, cost = settings.smoothness * (grid.size / NOMINAL_SIZE) ** 2, grid.cost(field.edges, settings)
     if field.logits is not None:
         gain, weight = field.logits + CUE_SHARE * gain, LENGTH_SHARE * weight

@@ -21,7 +21,8 @@ from ..threads import one_blas_thread
 from .cut import cut
 from .sources import Field, Fixed, Motion, learned
 
-MAX_POINTS = 100_000
+MAX_POINTS, MAX_POINTS_PER_OBJECT = 100_000, 1000
+MAX_SPAN = 5000  # pixels between the fixations of one object
 BATCH = 16
 NEAREST_RIVALS = 48
 SHARED_WITHIN = 1.5  # a background point corrects the objects within this many times the nearest one's distance
@@ -86,6 +87,11 @@ def prompts_for(
     for own in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
         label, inside = int(owners[own[0]]), fixations[own]
         outside = background[corrects.get(label, [])]
+        if len(inside) + len(outside) > MAX_POINTS_PER_OBJECT:
+            count = len(inside) + len(outside)
+            raise ValueError(f"Object {label} has {count} points, and the limit is {MAX_POINTS_PER_OBJECT}.")
+        if (span := np.ptp(inside, axis=0).max()) > MAX_SPAN:
+            raise ValueError(f"The points of object {label} are {span:g} pixels apart, and the limit is {MAX_SPAN}.")
         near = np.unique(everything.query(inside, min(len(points), NEAREST_RIVALS + len(inside)))[1])
         known = np.vstack([inside, outside])
         rivals = points[near][(points[near][:, None] != known).any(2).all(1)]

@@ -11,10 +11,11 @@ import cv2
 import numpy as np
 from torch import Tensor
 
+from ..features.masks import iou
 from ..features.plane import Plane
 from ..features.polar import OFFSETS, Polar
 from ..features.prompt import Estimate, Prompt
-from ..features.window import Box, Window, bounds
+from ..features.window import Box, Window, bounds, corners
 from .clicks import SIZE, ClickNet, badly_framed, frame, reframe
 from .fit import mask_loss
 from .scenes.noise import Rng, spread
@@ -52,8 +53,7 @@ class Episode:
 
     @cached_property
     def corners(self) -> np.ndarray:
-        box = bounds(self.scene.labels == self.label) or (slice(0, 1), slice(0, 1))
-        return np.array([(side.start, side.stop - 1) for side in box], float).T
+        return corners(bounds(self.scene.labels == self.label) or (slice(0, 1), slice(0, 1)))
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
         """The object, and the pixels that count, as two channels."""
@@ -70,12 +70,12 @@ class Episode:
         box = self._box(estimate)
         target, counts = self.truth(self.scene.labels[box][None])
         mask = (estimate.window.paste(estimate.logits, box, fill=-9.0) > 0) & counts
-        return np.count_nonzero(mask & target) / max(1, np.count_nonzero(mask | target)), target & ~mask, mask & ~target
+        return iou(mask, target), target & ~mask, mask & ~target
 
     def corrected(self, estimate: Estimate, rng: Rng) -> Episode | None:
         """The episode with a point in the deepest error, unless the user is content."""
-        iou, missed, extra = self.judge(estimate)
-        if iou >= GOOD_ENOUGH:
+        score, missed, extra = self.judge(estimate)
+        if score >= GOOD_ENOUGH:
             return None
         (short, add), (over, remove) = point_in(missed, rng), point_in(extra, rng)
         corner, prompt = [side.start for side in self._box(estimate)], self.prompt

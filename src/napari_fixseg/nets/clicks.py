@@ -64,22 +64,20 @@ class ClickNet(nn.Module):
     def _extents(self, prompts: Sequence[Prompt]) -> list[Estimate]:
         polars = [Polar(prompt.inside[0]) for prompt in prompts]
         logits = self.polar_logits(prompts, polars).cpu().numpy()
-        return [
-            frame(prompt, *self._zoomed(prompt, *first)) for prompt, *first in zip(prompts, polars, logits, strict=True)
-        ]
+        return [frame(first[0], *self._zoomed(*first)) for first in zip(prompts, polars, logits, strict=True)]
 
     def _zoomed(self, prompt: Prompt, polar: Polar, logits: np.ndarray) -> tuple[Polar, np.ndarray]:
         """A wider look, if the object outgrows the grid, or is so large that the grid shows no object at all."""
         outgrown = _object(prompt, polar, logits)[-3].any()
-        if max(prompt.image.shape) <= FARTHEST or not (outgrown or _sureness(logits) < UNSURE):
+        if max(prompt.image.shape) <= FARTHEST or not (outgrown or sureness(logits) < UNSURE):
             return polar, logits
         wide = Polar(polar.centre, ZOOM)
         wider = self.polar_logits([prompt], [wide])[0].cpu().numpy()
         huge = np.abs(wide.span(_object(prompt, wide, wider)) - wide.centre).max(initial=0) > FARTHEST / 2
-        return (wide, wider) if outgrown or (huge and _sureness(wider) > SURE) else (polar, logits)
+        return (wide, wider) if outgrown or (huge and sureness(wider) > SURE) else (polar, logits)
 
 
-def _sureness(logits: np.ndarray) -> float:
+def sureness(logits: np.ndarray) -> float:
     """The soft IoU of the chances with their own mask."""
     chance = expit(logits)
     return float(chance[logits > 0].sum() / (np.maximum(chance, logits > 0).sum() + 1))
@@ -157,7 +155,8 @@ def badly_framed(prompt: Prompt, estimate: Estimate) -> bool:
     """Whether the object reaches its window's border, or is much smaller than the window."""
     window, span = estimate.window, _span(prompt, estimate)
     cells = window.to_grid(span, SIZE)
-    return bool(cells.min() < 2 or cells.max() > SIZE - 3 or Window.around(span).side < 0.7 * window.side)
+    cramped = (cells.min() < 2 or cells.max() > SIZE - 3) and window.side < 2 * ZOOM * FARTHEST
+    return bool(cramped or Window.around(span).side < 0.7 * window.side)
 
 
 def reframe(prompt: Prompt, estimate: Estimate) -> Estimate:

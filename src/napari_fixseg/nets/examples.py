@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import as_ids, check_shape
-from ..features.masks import pieces_of
+from ..features.masks import Piece, pieces_of
 from ..features.plane import Plane, Stack, as_plane, as_stack
-from ..features.window import Window, corners, whole, within
+from ..features.window import Window, corners, within
 from .scenes.scene import MIN_AREA, Scene, unit_range
 
 TILE, CONTEXT = 1024, 420  # objects of a large image are taken a tile at a time, with this much round it
@@ -46,20 +46,21 @@ def gather(images: list[Plane], labels: list[Plane], movie: bool, only: set[tupl
     scenes: dict[tuple[int, tuple[int, int]], tuple[Scene, dict[int, int]]] = {}
     held = 0
     for frame in np.random.default_rng(0).permutation(frames).tolist():
-        plane, tiles = as_ids(labels[frame].read()[0], "labels"), {}
-        for label, piece in pieces_of(plane).items():
+        if held > MOST_VALUES:
+            break
+        tiles: dict[tuple[int, int], dict[int, Piece]] = {}
+        for label, piece in pieces_of(as_ids(labels[frame].read()[0], "labels")).items():
             if piece.area >= MIN_AREA and (only is None or (frame, label) in only):
                 row, col = (corners(piece.box).mean(0) // TILE).astype(int).tolist()
                 tiles.setdefault((row, col), {})[label] = piece
         for tile, pieces in tiles.items():
-            if held > MOST_VALUES:
-                break
             spans = [corners(piece.box) for piece in pieces.values()]
             window = Window.around(
                 np.vstack([*spans, np.multiply(tile, TILE) - CONTEXT, np.add(tile, 1) * TILE + CONTEXT]), 1
             )
-            box = window.clipped(plane.shape) or whole(plane.shape)
-            own, names = np.zeros(plane[box].shape, np.uint16), {}
+            box = window.clipped(images[frame].shape)
+            assert box is not None
+            own, names = np.zeros([side.stop - side.start for side in box], np.uint16), {}
             for label, piece in pieces.items():
                 number = numbers.setdefault(label, len(numbers) % MOST_PER_SCENE + 1)
                 own[within(piece.box, box)][piece.mask], names[number] = number, label

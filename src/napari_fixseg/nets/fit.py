@@ -53,7 +53,7 @@ class Optimiser:
         """Learn from one lesson at this share of the full rate, and return its loss."""
         with torch.autocast(self.device.type, torch.bfloat16) if fast_half(self.device) else nullcontext():
             loss = lesson()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if torch.isfinite(nn.utils.clip_grad_norm_(self.parameters, 2.0)):
             for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
                 matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)

@@ -52,7 +52,7 @@ class GuidedNet(nn.Module):
     @torch.no_grad()
     def estimate(self, guides: Sequence[Guide]) -> list[np.ndarray]:
         """(2, size, size) logits for each guide. A batch that the device has no room for is halved."""
-        device, results = next(self.parameters()).device, {}
+        device, results = next(self.parameters()).device, dict[int, np.ndarray]()
         for size in {len(guide.mask) for guide in guides}:
             waiting = [i for i, guide in enumerate(guides) if len(guide.mask) == size]
             count = (CPU_CELLS if device.type == "cpu" else GPU_CELLS) // size**2

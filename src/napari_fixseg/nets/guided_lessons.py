@@ -16,7 +16,7 @@ from ..features.flow import pixel_grid, warp
 from ..features.guide import MARGIN, Example, Guide, View, grid_size
 from ..features.masks import signed_distance
 from ..features.plane import Plane
-from ..features.window import Window, bounds
+from ..features.window import Window, bounds, corners
 from .fit import mask_loss
 from .guided import GuidedNet
 from .scenes import looks, motion, procedural
@@ -69,8 +69,7 @@ def exercise(
     box = bounds(before.labels == ids[0] if before else (scene.labels == ids[0]) | (scene.labels == ids[-1]))
     if box is None:
         return None
-    corners = np.array([(side.start, side.stop - 1) for side in box]).T
-    size, context = grid_size(Window.around(corners, MARGIN)), Window.around(corners, 2.3)
+    size, context = grid_size(Window.around(corners(box), MARGIN)), Window.around(corners(box), 2.3)
     detail = min(context.side, int(1.7 * size))
     now = _crop(scene, context, detail)
     then = _crop(before, context, detail) if before else now
@@ -103,7 +102,7 @@ def exercise(
             if rng.random() < 0.2:
                 last_mask = last_mask | motion.leak(rng, mask, now.labels * others)
             if rng.random() < 0.55:  # long ago, the object had the same look but another shape
-                turns = rng.integers(1, 4)
+                turns = int(rng.integers(1, 4))
                 key_image, key_mask = np.rot90(key_image, turns), np.rot90(key_mask, turns).copy()
         window, key_window = _window(last_mask), _window(key_mask)
         key_view = View.of(Plane(key_image, channel_axis=2), key_window, size)
@@ -124,7 +123,7 @@ def sibling(scene: Scene, label: int) -> int | None:
     """A neighbour of about the object's size, which could be the other half of a cell that has divided."""
     box = bounds(scene.labels == label)
     assert box is not None
-    near = Window.around(np.array([(s.start, s.stop) for s in box]).T, 4).clipped(scene.labels.shape)
+    near = Window.around(corners(box), 4).clipped(scene.labels.shape)
     assert near is not None
     labels = scene.labels[near]
     mask = labels == label

@@ -46,10 +46,10 @@ class Model:
         )
 
     def clicks_on(self, device: torch.device) -> ClickNet:
-        return self._on("clicks", device)  # type: ignore[no-any-return]
+        return self._on("clicks", device)
 
     def guided_on(self, device: torch.device) -> GuidedNet:
-        return self._on("guided", device)  # type: ignore[no-any-return]
+        return self._on("guided", device)
 
     def _on(self, name: str, device: torch.device) -> Any:
         if (name, device) not in self._ready:

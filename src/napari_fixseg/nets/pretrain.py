@@ -6,6 +6,7 @@ import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -38,10 +39,10 @@ def train_stage(
     """Train, or go on from the checkpoint at `path`. Leaves `net` with the weights that `check` scored highest."""
     net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = Optimiser(net, RATE, DECAY)
-    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.98), use_buffers=True)  # type: ignore[no-untyped-call]
+    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.98), use_buffers=True)
     kept: dict[str, nn.Module | torch.optim.Optimizer] = {"net": net, "average": average}
     kept |= {f"optimiser {i}": part for i, part in enumerate(optimiser.parts)}
-    state = torch.load(path, weights_only=True) if path.exists() else {"step": 0, "score": -1.0}
+    state: dict[str, Any] = torch.load(path, weights_only=True) if path.exists() else {"step": 0, "score": -1.0}
     for name in kept.keys() & state.keys():
         kept[name].load_state_dict(state[name])
     lesson, losses, start = lessons(np.random.default_rng(state["step"] + 1)), [], time.perf_counter()

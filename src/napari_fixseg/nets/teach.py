@@ -86,7 +86,7 @@ class _Course:
         if steps:
             after = score(for_inference(net))
         self.report[name] = {"before": before, "after": after, "steps": steps, "improved": after > before}
-        return net if after > before else earlier  # type: ignore[no-any-return]
+        return net if after > before else earlier
 
 
 def teach(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import torch
@@ -45,7 +46,7 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.stem = Conv(inputs, widths[0], 4, stride=2)
         self.down = nn.ModuleList(nn.Sequential(Conv(a, b, stride=2), Residual(b)) for a, b in pairs)
         self.context = nn.Linear(widths[-1], widths[-1])
@@ -76,4 +77,4 @@ def for_inference(net: Net) -> Net:
     for module in net.modules():
         if isinstance(module, Conv) and isinstance(module.norm, nn.BatchNorm2d):
             module.conv, module.norm = fuse_conv_bn_eval(module.conv, module.norm), nn.Identity()
-    return net.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

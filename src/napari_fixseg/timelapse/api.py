@@ -19,7 +19,7 @@ from ..nets.guided import GuidedNet
 from ..nets.model import as_model
 from ..progress import Progress, Stop
 from ..threads import one_blas_thread
-from .outline import SAME_OBJECT, attempt, draw, with_others
+from .outline import SAME_OBJECT, attempt_all, draw
 from .plan import Slot, checksums, plan, sort_out
 from .sweep import Sweep
 from .tracks import Tracks, as_rows, as_table
@@ -186,9 +186,7 @@ def _refine_frame(job: _Job, net: GuidedNet, frame: int, ids: Collection[int] | 
         guides.append(
             Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size))
         )
-    guides = with_others(windows, guides, labels)
-    single = [components(piece.mask).max() == 1 for piece in pieces.values()]
-    attempts = [attempt(*each) for each in zip(windows, guides, net.estimate(guides), single, strict=True)]
+    attempts = attempt_all(net, windows, guides, labels, [components(one.mask).max() == 1 for one in pieces.values()])
     better: dict[int, Piece] = {}
     for (label, piece), window, new in zip(pieces.items(), windows, draw(attempts, plane, labels), strict=True):
         if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:

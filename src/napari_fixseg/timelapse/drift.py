@@ -11,7 +11,7 @@ from ..features.colour import three_channels
 from ..features.flow import dense_flow, pixel_grid, warp
 from ..features.masks import Piece
 from ..features.plane import Stack
-from ..features.window import as_patch, corners
+from ..features.window import as_patch
 
 MOST_SIDE = 700  # larger frames are read with a stride
 LEAST_SIDE = 32  # that the flow solver takes
@@ -25,8 +25,9 @@ class Drift:
 
     def shift(self, piece: Piece, start: int, end: int) -> np.ndarray:
         """The rows and columns by which a piece on frame `start` has moved by frame `end`."""
-        pixels = np.argwhere(piece.mask)
-        rows, cols = ((pixels[:: len(pixels) // 200 + 1] + corners(piece.box)[0]) // self.step).astype(int).T
+        pixels = np.flatnonzero(piece.mask)
+        within = np.divmod(pixels[:: len(pixels) // 200 + 1], piece.mask.shape[1])
+        rows, cols = ((index + side.start) // self.step for index, side in zip(within, piece.box, strict=True))
         return np.asarray(self._flow(start, end)[rows, cols].mean(0)[::-1] * self.step)
 
     def _read(self, frame: int) -> np.ndarray:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from ..features.guide import Guide
 from ..features.masks import Piece, components, iou, share_out, touching
 from ..features.plane import Plane
 from ..features.window import Window
+from ..nets.clicks import sureness
+from ..nets.guided import GuidedNet
 
 MIN_PIXELS = 4
 SAME_OBJECT = 0.3  # IoU, under which two masks are of different things
@@ -30,12 +31,18 @@ class Attempt:
     @property
     def confidence(self) -> float:
         """How sharp the network's mask is, and how well it agrees with its guide."""
-        chance, mask = expit(self.logits), self.logits > 0
-        sharpness = chance[mask].sum() / (mask.sum() + chance[~mask].sum() + 1e-6)
-        return float(sharpness**2 * np.sqrt(iou(mask, self.guide.mask > 0.5)))
+        return float(sureness(self.logits) ** 2 * np.sqrt(iou(self.logits > 0, self.guide.mask > 0.5)))
 
 
-def attempt(window: Window, guide: Guide, logits: np.ndarray, in_one_part: bool) -> Attempt:
+def attempt_all(
+    net: GuidedNet, windows: Sequence[Window], guides: Sequence[Guide], labels: np.ndarray, in_one_part: Sequence[bool]
+) -> list[Attempt]:
+    """Run the network on the objects of a frame that already holds `labels`."""
+    guides = _with_others(windows, guides, labels if labels.any() else None)
+    return [_attempt(*each) for each in zip(windows, guides, net.estimate(guides), in_one_part, strict=True)]
+
+
+def _attempt(window: Window, guide: Guide, logits: np.ndarray, in_one_part: bool) -> Attempt:
     """Without the parts that the guide does not reach, and without specks, which would grow into other objects."""
     own = np.where(guide.view.valid, logits[0], np.minimum(logits[0], 0))
     parts = components(own > 0)
@@ -47,7 +54,7 @@ def attempt(window: Window, guide: Guide, logits: np.ndarray, in_one_part: bool)
     return Attempt(window, guide, np.where(stray[parts], -own, own), logits[1])
 
 
-def with_others(windows: Sequence[Window], guides: Sequence[Guide], labels: np.ndarray | None) -> list[Guide]:
+def _with_others(windows: Sequence[Window], guides: Sequence[Guide], labels: np.ndarray | None) -> list[Guide]:
     """Each guide, told where the other guides are and what the frame holds already."""
     told = []
     for window, guide, near in zip(windows, guides, touching([window.box for window in windows]), strict=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -95,7 +96,8 @@ def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[in
             basis = zlib.crc32(
                 repr([context, *(key and (key.frame, key.checksum) for key in (before, after))]).encode()
             )
-            computed = [row for row in own if row.frame in span] + ([] if after or settled else offspring)
+            computed = own[bisect_left(own, (span.start,)) : bisect_left(own, (span.stop,))]
+            computed += ([] if after or settled else offspring)
             if not wanted or _holds(computed, wanted, basis, before, after):
                 continue
             result.stale |= {(r.frame, r.label) for r in computed if r.frame in wanted or r.label != label}

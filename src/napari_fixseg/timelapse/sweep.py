@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..nets.guided import GuidedNet
 from .division import by_clicks, halves
 from .drift import Drift
 from .follower import PATIENCE, Follower, blended
-from .outline import MIN_PIXELS, SAME_OBJECT, Attempt, attempt, draw, with_others
+from .outline import MIN_PIXELS, SAME_OBJECT, Attempt, attempt_all, draw
 from .plan import Leg, Slot
 from .tracks import Row
 
@@ -72,16 +71,12 @@ class Sweep:
         plane, labels = self.stack[frame], np.array(self.out[frame])
         pieces = pieces_of(labels) if any((frame, one.leg.label) in self.rows for one in active) else {}
         earlier = {one.leg.label: pieces[one.leg.label] for one in active if one.leg.label in pieces}
-        for piece in earlier.values():
-            labels[piece.box][piece.mask] = 0
-        windows, guides = zip(*(one.guide(self.stack, drift, frame) for one in active), strict=True)
-        stay = [not self._named(*each, frame, labels) for each in zip(active, windows, guides, strict=True)]
-        active, windows, guides = (list(compress(some, stay)) for some in (active, windows, guides))
-        told = with_others(windows, guides, labels if labels.any() else None)
-        attempts = [
-            attempt(*each, one.single and not self.along_z)
-            for one, *each in zip(active, windows, told, self.net.estimate(told), strict=True)
-        ]
+        for box, mask in earlier.values():
+            labels[box][mask] = 0
+        guided = {one: one.guide(self.stack, drift, frame) for one in active}
+        active = [one for one in active if not self._named(one, *guided[one], frame, labels)]
+        windows, in_one_part = [guided[one][0] for one in active], [one.single and not self.along_z for one in active]
+        attempts = attempt_all(self.net, windows, [guided[one][1] for one in active], labels, in_one_part)
         seen = [(one, a) for one, a in zip(active, attempts, strict=True) if one.recognises(a.guide)]
         own = dict(zip((one for one, _ in seen), draw([a for _, a in seen], plane, labels), strict=True))
 

@@ -128,8 +128,7 @@ def rods(rng: Rng, size: int, radius: float) -> Layout:
             else:
                 centre = centre + along[::-1] * (-way, way) * pitch * 1.05 + along * rng.normal(0, own / 3)
             turn += rng.normal(0, 0.1)
-        line = centre + np.linspace(-own / 2, own / 2, 7)[:, None] * (np.cos(turn), np.sin(turn))
-        line = line.round().astype(int)
+        line = np.rint(centre + np.linspace(-own / 2, own / 2, 7)[:, None] * (np.cos(turn), np.sin(turn))).astype(int)
         if line.min() < 0 or line.max() >= size or room[line[:, 1], line[:, 0]].any():
             continue
         placed.append((centre, turn, own))

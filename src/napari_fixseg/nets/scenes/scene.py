@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...features.plane import Plane
-from ...features.window import Box
+from ...features.window import Box, corners
 from . import looks
 from .noise import Rng, blur, maybe, smooth, spread, texture
 
@@ -67,7 +67,7 @@ def reframed(rng: Rng, scene: Scene, label: int, zoom: float = 1.0, stretch: flo
 
     The frame often goes past the picture, which is then reflected: otherwise its size would betray the objects'.
     """
-    low, high = np.array([(side.start, side.stop - 1) for side in scene.boxes[label][::-1]]).T
+    low, high = corners(scene.boxes[label])[:, ::-1]
     zoom = min(zoom, max(1.0, 400 / (high - low + 1).max()))
     upright = rng.random() < 0.5 or not stretch
     turn = rng.integers(4) * np.pi / 2 if upright else rng.uniform(0, 2 * np.pi)
