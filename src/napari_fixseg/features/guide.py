@@ -53,10 +53,17 @@ class Example(NamedTuple):
     mask: np.ndarray
 
     @classmethod
-    def of(cls, plane: Plane, piece: Piece) -> Example:
+    def of(cls, plane: Plane, piece: Piece, wider: float = 1.0) -> Example:
         window = window_for(piece)
-        size = grid_size(window)
+        size = round(grid_size(window) * wider)
+        window = Window.centred(corners(window.box).mean(0), window.side * wider)
         return cls(View.of(plane, window, size).image, cover(window, piece, size))
+
+    def middle(self, share: float) -> Example:
+        """The central square, whose side is this share of the whole."""
+        rim = round(len(self.mask) * (1 - share) / 2)
+        kept = slice(rim, len(self.mask) - rim)
+        return Example(self.image[:, kept, kept], self.mask[kept, kept])
 
     def aligned(self, view: View) -> tuple[Example, np.ndarray]:
         """This example carried onto a view by optical flow, and that flow."""

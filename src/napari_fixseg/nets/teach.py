@@ -21,30 +21,41 @@ from .fit import Optimiser, schedule
 from .guided import GuidedNet
 from .guided_lessons import Exercise, GuidedLessons, exercise, guided_scores
 from .model import Model
-from .scenes.noise import Rng, spread
+from .scenes.noise import Rng, blur, maybe, spread
 from .scenes.scene import Scene, reframed
 from .unet import Net, for_inference
 
 Progress = Callable[[float, float, float], object]  # seconds done, their total, and the last step's loss
 
 ENOUGH = 16  # objects, to hold a fifth of them back
-MOST_SCORED = 32
-BATCH, RATE = 8, 4e-4
+MOST_SCORED = 24
+BATCH, RATE = 8, 8e-4
+# A few objects are soon learnt by heart. So the weights go only as far toward the taught ones as most of the gain needs.
+BLENDS, MOST_OF_GAIN = (0.4, 0.7, 1.0), 0.75
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
 
 
 def _varied(rng: Rng, sample: Sample) -> tuple[Scene, int]:
     """Only as much change as the same microscope would show."""
-    scene = reframed(rng, sample.scene, sample.label, spread(rng, 0.8, 1.25), stretch=0.08)
+    scene = reframed(rng, sample.scene, sample.label, spread(rng, 0.7, 1.4), stretch=0.12)
     if not (scene.labels == sample.label).any():
         return sample.scene, sample.label
-    return Scene(np.maximum(scene.image, 0) ** spread(rng, 0.8, 1.25), scene.labels), sample.label
+    image = blur(np.maximum(scene.image, 0) ** spread(rng, 0.7, 1.4), maybe(rng, 0.3, 0.5, 1.5))
+    return Scene(np.atleast_3d(image), scene.labels), sample.label
 
 
 def _exercise(rng: Rng, sample: Sample) -> Exercise | None:
     if sample.before is not None and rng.random() < 0.6:
         return exercise(rng, sample.scene, [sample.label], sample.before, own_style=True)
     return exercise(rng, _varied(rng, sample)[0], [sample.label], own_style=True)
+
+
+@torch.no_grad()
+def _blend(earlier: Net, taught: Net, share: float) -> Net:
+    net = copy.deepcopy(taught)
+    for new, old in zip(net.parameters(), earlier.parameters(), strict=True):
+        new.lerp_(old.to(new.device), 1 - share)
+    return net
 
 
 @dataclass(eq=False)
@@ -71,10 +82,11 @@ class _Course:
         """The network after learning until the share `until` of the time, or as it was if that scores better."""
         began = self.elapsed
         before = after = score(for_inference(earlier).to(self.device))
+        scoring = self.elapsed - began
         # Batch normalisation stays as it is: a few objects would give it poor statistics.
         net = copy.deepcopy(earlier).eval().requires_grad_().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimiser, lesson, steps = Optimiser(net, RATE), lessons(net), 0
-        first, last = self.elapsed, until * self.seconds - (self.elapsed - began)  # scoring again takes as long
+        first, last = self.elapsed, until * self.seconds - len(BLENDS) * scoring
         while not self.stopped and self.elapsed < last:
             loss = optimiser.step(lesson, schedule((self.elapsed - first) / (last - first), warm_up=0.05))
             steps += 1
@@ -84,7 +96,10 @@ class _Course:
             except Stop:
                 self.stopped = True
         if steps:
-            after = score(for_inference(net))
+            blends = [_blend(earlier, net, share) for share in BLENDS]
+            scores = [score(for_inference(blend)) for blend in blends]
+            enough = min(max(scores), before + MOST_OF_GAIN * (max(scores) - before))
+            net, after = next(pair for pair in zip(blends, scores, strict=True) if pair[1] >= enough)
         self.report[name] = {"before": before, "after": after, "steps": steps, "improved": after > before}
         return net if after > before else earlier
 

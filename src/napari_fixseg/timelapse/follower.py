@@ -17,6 +17,7 @@ from .plan import Leg
 
 PATIENCE = 2  # frames in a row that an object may be missing from, as when the camera drops one
 LEAST_LIKENESS, LIKENESS_AFTER_GAP = 0.15, 0.5
+KEY_ZOOM = 1.3
 FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and only its blur is left
 
 
@@ -36,15 +37,17 @@ class Follower:
 
     @classmethod
     def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
-        key = Example.of(stack[leg.start], piece)
+        key, last = (Example.of(stack[leg.start], piece, wider) for wider in (KEY_ZOOM, 1))
         single = components(piece.mask).max() == 1
-        return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece, key)
+        return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece, last)
 
     def guide(self, stack: Stack, drift: Drift, frame: int) -> tuple[Window, Guide]:
         window = window_for(self.piece)
         rows, cols = np.rint(drift.shift(self.piece, self.frame, frame)).astype(int)
         window = Window(window.top + int(rows), window.left + int(cols), window.side)
-        return window, Guide.carried(View.of(stack[frame], window, grid_size(window)), self.last, self.key)
+        # At this window's scale, where it can be: a keyframe scaled to fit would confirm any drift in size.
+        key = self.key.middle(np.clip(window.side / window_for(self.key_piece).side / KEY_ZOOM, KEY_ZOOM**-2, 1))
+        return window, Guide.carried(View.of(stack[frame], window, grid_size(window)), self.last, key)
 
     def recognises(self, guide: Guide) -> bool:
         """Whether the place that the guide marks looks at all like the object did."""

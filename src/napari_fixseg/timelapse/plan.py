@@ -97,7 +97,7 @@ def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[in
                 repr([context, *(key and (key.frame, key.checksum) for key in (before, after))]).encode()
             )
             computed = own[bisect_left(own, (span.start,)) : bisect_left(own, (span.stop,))]
-            computed += ([] if after or settled else offspring)
+            computed += [] if after or settled else offspring
             if not wanted or _holds(computed, wanted, basis, before, after):
                 continue
             result.stale |= {(r.frame, r.label) for r in computed if r.frame in wanted or r.label != label}
