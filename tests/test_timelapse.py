@@ -145,6 +145,16 @@ def test_correcting_a_daughter_keeps_the_lineage(dividing):
     assert [set(np.unique(plane)) for plane in again.labels] == [{0, 1}] * 6 + [{0, 2, 3}] * 8
 
 
+@pytest.mark.parametrize("frame", [9, 13])
+def test_drawing_the_mother_later_takes_a_division_back(dividing, frame):
+    movie, truth = dividing
+    tracks = fs.propagate(movie, only(truth, 0))
+    tracks.labels[frame][ndimage.binary_erosion(tracks.labels[frame])] = 1
+    again = fs.propagate(movie, tracks)
+    assert not again.parents
+    assert [set(np.unique(plane)) for plane in again.labels] == [{0, 1}] * 14
+
+
 def test_daughters_that_the_user_has_named_keep_their_names(dividing):
     movie, truth = dividing
     tracks = fs.propagate(movie, only(truth, 0, 12))

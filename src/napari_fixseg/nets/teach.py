@@ -30,7 +30,7 @@ Progress = Callable[[float, float, float], object]  # seconds done, their total,
 ENOUGH = 16  # objects, to hold a fifth of them back
 MOST_SCORED = 24
 BATCH, RATE = 8, 8e-4
-# A few objects are soon learnt by heart. So the weights go only as far toward the taught ones as most of the gain needs.
+# A few objects are soon learnt by heart. So the weights move only as far as most of the gain needs.
 BLENDS, MOST_OF_GAIN = (0.4, 0.7, 1.0), 0.75
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
 

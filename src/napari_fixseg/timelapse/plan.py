@@ -81,11 +81,17 @@ def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[in
         return below
 
     result = Plan()
-    for label, own in life.items():
-        keys = [row for row in own if row.keyframe]
+    for label, own in life.items():  # mothers come before their daughters
+        keys = [row for row in own if row.keyframe and (row.frame, label) not in result.stale]
         if not keys or (ids is not None and label not in ids):
             continue
         parent, offspring = own[0].parent, descendants(label)
+        if any(row.frame <= key.frame for row in offspring for key in keys[-1:] if not key.lost):
+            # The user has drawn the mother after her division, so there was none. What is left of the daughters
+            # on that frame is no work of the user's.
+            painted = {key.frame for key in keys}
+            result.stale |= {(row.frame, row.label) for row in offspring if not row.keyframe or row.frame in painted}
+            offspring = []
         # A daughter that the user has worked on fixes the division before her.
         settled = any(row.keyframe for row in offspring)
         first = own[0].frame if parent else 0

@@ -24,9 +24,7 @@ from .plan import Leg, Slot
 from .tracks import Row
 
 RIPE = 1.25  # times its first area: an object this large may well divide
-MOST_GROWTH = (
-    1.45  # in two frames: two parts larger than this together are the object and a neighbour, not its daughters
-)
+MOST_GROWTH = 1.45  # in two frames; past this, two parts are the object and a neighbour
 
 
 @dataclass(eq=False)
