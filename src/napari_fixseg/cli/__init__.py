@@ -12,8 +12,11 @@ def demo() -> None:
 
     viewer = napari.Viewer()
     viewer.open_sample("napari-fixseg", "movie")
-    for name in ("Segment", "Time-lapse"):
-        viewer.window.add_plugin_dock_widget("napari-fixseg", name)
+    viewer.window.add_plugin_dock_widget("napari-fixseg", "Segment", area="right")
+    below, _ = viewer.window.add_plugin_dock_widget("napari-fixseg", "Time-lapse", area="right")
+    tab, _ = viewer.window.add_plugin_dock_widget("napari-fixseg", "Teach", area="right")
+    below.parent().tabifyDockWidget(below, tab)  # three docks in a column would not fit a small laptop
+    below.raise_()
     napari.run()
 
 

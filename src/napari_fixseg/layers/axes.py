@@ -12,6 +12,7 @@ from ..arrays import lazy_zeros
 from ..features.plane import Plane, Stack, as_array, as_plane
 
 KEY = "fixseg axes"
+TRANSFORM = ("scale", "translate", "rotate", "shear", "affine", "units")
 MOST_IN_MEMORY = 2**30  # bytes; a larger layer of ours is held compressed
 
 Position = tuple[tuple[int, int], ...]  # (axis, index) for each of the image's axes that picks a plane
@@ -60,12 +61,9 @@ def set_axes(
     free = [axis for axis in range(image.ndim) if axis != channel_axis][:-2]
     if frame_axis is not None and frame_axis not in free:
         raise ValueError(f"Axis {frame_axis} of '{image.name}' cannot be frames: the axes left for that are {free}.")
-    image.metadata[KEY] = [
-        image.ndim,
-        channel_axis,
-        next(iter(free), None) if frame_axis is None else frame_axis,
-        along_z,
-    ]
+    frame_axis = next(iter(free), None) if frame_axis is None else frame_axis
+    image.metadata[KEY] = [image.ndim, channel_axis, frame_axis, along_z]
+    image.events.metadata()
 
 
 class Geometry:
@@ -78,7 +76,7 @@ class Geometry:
     def __init__(self, image: Image) -> None:
         if not isinstance(image, Image):
             raise ValueError(f"The image must be an Image layer, not {type(image).__name__}.")
-        self.image, self.axes = image, axes_of(image)
+        self.image, self.axes, self._source = image, axes_of(image), image.data
         self.data = as_array(full_data(image), f"'{image.name}'")
         channel = self.axes.channel_axis
         *self.leading, self.row_axis, self.col_axis = (axis for axis in range(image.ndim) if axis != channel)
@@ -86,6 +84,10 @@ class Geometry:
         self.shape = tuple(1 if axis == channel else n for axis, n in enumerate(self.data.shape[: image.ndim]))[
             self.dropped :
         ]
+
+    @property
+    def outdated(self) -> bool:
+        return self.image.data is not self._source or axes_of(self.image) != self.axes
 
     def plane(self, position: Position) -> Plane:
         channel = self.image.ndim if self.image.rgb else self.axes.channel_axis

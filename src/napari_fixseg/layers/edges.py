@@ -6,13 +6,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from napari.layers import Image
+from napari.layers import Image, Labels, Layer
 
 from ..features.masks import touching
 from ..features.window import Window
 from .axes import Geometry, Position
+from .companions import add, companion, remove, role_of
 from .ledger import Ledger
-from .state import add, companion
+
+
+def check_edges(geometry: Geometry, edges: Layer | str | None, labels: Labels | None) -> None:
+    """That a layer can be the edge map."""
+    if not isinstance(edges, Layer):
+        return
+    if not isinstance(edges, Image | Labels) or edges is labels or role_of(edges) == "edges":
+        raise ValueError(f"'{edges.name}' cannot be the edge map: use another Image layer, or walls in a Labels layer.")
+    geometry.check(edges)
 
 
 def edges_for(viewer: Any, geometry: Geometry) -> Image:
@@ -20,11 +29,11 @@ def edges_for(viewer: Any, geometry: Geometry) -> Image:
     layer = companion(viewer, geometry.image, "edges")
     if layer is not None and layer.data.shape == geometry.shape:
         return layer
-    if layer is not None:
-        viewer.layers.remove(layer)
+    remove(viewer, layer)
     looks = {"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 1), "visible": False, "rgb": False}
     layer = Image(geometry.zeros(np.float32), name="edges", **looks, **geometry.transform())
-    return add(viewer, layer, geometry.image, "edges")
+    add(viewer, layer, geometry.image, "edges")
+    return layer
 
 
 def show_edges(viewer: Any, geometry: Geometry, ledger: Ledger, changed: Mapping[Position, Sequence[Window]]) -> None:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 
 from ..features.plane import Plane
 from ..features.window import Box
-from .axes import Geometry
+from .axes import Geometry, full_data
 from .state import remembered
 
 RESCAN_UP_TO = 2**27  # pixels; in larger or lazy labels the highest id is looked for only once
@@ -25,6 +25,12 @@ def check_labels(geometry: Geometry, labels: Any, *, writing: bool) -> None:
     writable = data.flags.writeable if isinstance(data, np.ndarray) else not getattr(data, "read_only", True)
     if writing and (labels.multiscale or not writable):
         raise ValueError(f"'{labels.name}' is multiscale, lazy or read-only, so it cannot be edited: use a new layer.")
+
+
+def is_stale(viewer: Any, geometry: Geometry, labels: Labels, needed: Iterable[Layer]) -> bool:
+    """Whether the image or a needed layer has been deleted, or data replaced, since a job was planned."""
+    gone = any(layer not in viewer.layers for layer in (geometry.image, *needed))
+    return gone or geometry.outdated or full_data(labels).shape != geometry.shape
 
 
 @dataclass
@@ -77,6 +83,8 @@ def write(labels: Labels, changes: Iterable[Change]) -> None:
             raise ValueError(f"'{labels.name}' is stored as {labels.dtype}, which cannot hold the id {highest}.")
         # The same pixels in a wider type, so the undo history still fits them.
         labels.data = labels.data.astype(np.int32)
+    if not labels.visible:
+        labels.set_view_slice()  # napari also writes into its slice, which is then out of date
     with labels.block_history():
         for change in changes:
             labels.data_setitem(change.index, change.values, refresh=False)

@@ -52,6 +52,7 @@ class History:
     def now(self, plane: Plane, label: int, *boxes: Box) -> State:
         """The object as it stands, looked for round its earlier states and in `boxes`."""
         known = [state.piece.box for state in self.states if state.piece.area] or [self.states[-1].piece.box]
+        known += [self.cut.window.box] if self.cut else []  # for strokes that reach out of the object
         box = Window.around(corners(union(*known, *boxes)), margin=2).clipped(plane.shape)
         assert box is not None
         mask = plane.read(*box)[0] == label

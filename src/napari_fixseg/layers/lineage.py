@@ -9,7 +9,7 @@ from napari.layers import Tracks
 
 from ..features.masks import pieces_of
 from .axes import Geometry, Position
-from .state import add, companion
+from .companions import add, companion
 
 
 def lineage_of(labels: Any, parents: dict[int, int]) -> tuple[np.ndarray, dict[int, list[int]]]:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
 from enum import Enum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from napari.layers import Labels, Points
+from napari.utils.events import EventEmitter
 
 from .axes import Geometry, Position
-from .state import add, companion, mark, remembered, role_of
+from .companions import add, adopt, align, companion, disown, remove, role_of
+from .state import remembered
 
 # The feature that holds each point's id: 0 is background, and a negative number an object that has no id yet.
 FEATURE = "object"
+SETTINGS = "settings"  # a feature too, because napari saves features and not metadata
+BORDER = 0.2  # of a point's size: enough to show it on a label of its own colour
 
 
 class Kind(Enum):
@@ -25,12 +29,17 @@ class Kind(Enum):
     BACKGROUND = "Background"
 
 
-@dataclass
 class Pen:
     """Gives ids to a layer's new points. napari would copy them from the selected point."""
 
-    kind: Kind = Kind.NEW
-    count: int | None = None  # of the points before an edit
+    def __init__(self) -> None:
+        self.kind = Kind.NEW
+        self.count: int | None = None  # of the points before an edit
+        self.changed = EventEmitter(self, "changed")
+
+    def choose(self, kind: Kind) -> None:
+        self.kind = kind
+        self.changed()
 
     def on_data(self, event: Any) -> None:
         points = event.source
@@ -58,26 +67,64 @@ def pen_of(points: Points) -> Pen:
     return pen
 
 
+def check_points(points: Any, ids: np.ndarray | None) -> None:
+    if not isinstance(points, Points):
+        raise ValueError(f"The points must be a Points layer, not {type(points).__name__}.")
+    if ids is not None and ids.shape != (len(points.data),):
+        raise ValueError(f"ids must have one value for each of the {len(points.data)} points, not {ids.shape}.")
+
+
 def fixations_for(viewer: Any, geometry: Geometry) -> Points:
-    """The image's `fixations` layer, made if there is none."""
-    image = geometry.image
+    """The image's `fixations` layer. Saved points that were opened again take the place of an empty one."""
+    image, ndim = geometry.image, len(geometry.shape)
     points = companion(viewer, image, "fixations")
-    if points is None:
-        spare = (
-            one for one in viewer.layers if isinstance(one, Points) and one.name == "fixations" and not role_of(one)
-        )
-        if points := next(spare, None):
-            mark(points, image, "fixations")
-    if points is None:
-        size = max(3, max(geometry.data.shape[axis] for axis in (geometry.row_axis, geometry.col_axis)) / 80)
-        features = {FEATURE: np.empty(0, int)}
-        layer = Points(
-            None, len(geometry.shape), name="fixations", size=size, features=features, **geometry.transform(False)
-        )
-        points = add(viewer, layer, image, "fixations")
+    fits = points is not None and points.ndim == ndim
+    spare = next((one for one in reversed(viewer.layers) if _is_spare(one) and one.ndim == ndim), None)
+    if not fits or (spare is not None and not len(points.data)):
+        if points is not None:
+            disown(points)
+            if not len(points.data):
+                remove(viewer, points)
+        points = _new_points(viewer, geometry) if spare is None else _adopted(spare, geometry)
         viewer.layers.selection.active, points.mode = points, "add"
     pen_of(points)
     return points
+
+
+def _is_spare(layer: Any) -> bool:
+    return isinstance(layer, Points) and not role_of(layer) and (layer.name == "fixations" or FEATURE in layer.features)
+
+
+def _size(geometry: Geometry) -> float:
+    return float(max(3, max(geometry.data.shape[axis] for axis in (geometry.row_axis, geometry.col_axis)) / 60))
+
+
+def _new_points(viewer: Any, geometry: Geometry) -> Points:
+    keywords = {"size": _size(geometry), "features": {FEATURE: np.empty(0, int)}, **geometry.transform(False)}
+    points = Points(None, len(geometry.shape), name="fixations", border_width=BORDER, **keywords)
+    add(viewer, points, geometry.image, "fixations")
+    return points
+
+
+def _adopted(points: Points, geometry: Geometry) -> Points:
+    set_ids(points, ids_of(points), None)
+    adopt(points, geometry.image, "fixations")
+    if points.source.path:  # a file holds pixels, and neither the transform nor the looks
+        align(points, geometry)
+        points.size = points.current_size = _size(geometry)
+        points.border_width = points.current_border_width = BORDER
+    return points
+
+
+def store_settings(points: Points, settings: dict[str, Any]) -> None:
+    points.features = points.features.assign(**{SETTINGS: json.dumps(settings)})
+
+
+def stored_settings(points: Points) -> dict[str, Any]:
+    try:
+        return dict(json.loads(points.features[SETTINGS].iloc[0]))
+    except (LookupError, TypeError, ValueError):
+        return {}
 
 
 def ids_of(points: Points) -> np.ndarray:

@@ -15,10 +15,11 @@ from ..progress import Progress
 from ..timelapse.plan import checksums, sort_out
 from ..timelapse.tracks import Row, Tracks, as_rows, as_table
 from .axes import Geometry, Position, full_data
-from .editing import Change, check_labels, write
+from .companions import add, remove
+from .editing import Change, check_labels, is_stale, write
 from .ledger import Ledger
 from .lineage import lineage_of, show_lineage
-from .state import add, remembered, unwrapped, viewer_of
+from .state import remembered, unwrapped, viewer_of
 
 
 @dataclass(frozen=True)
@@ -50,40 +51,49 @@ def rows_of(labels: Labels, position: Position, frames: Any) -> list[Row]:
 
 
 class StackJob:
-    """Fills `result`, a layer of its own that can be watched meanwhile. `options` go to the function."""
+    """Work on the stack in view."""
 
-    suffix = ""
-
-    def __init__(self, image: Image, labels: Labels, **options: Any) -> None:
-        self.geometry, self.viewer = Geometry(image), viewer_of(image)
-        self.labels, self.options = labels, options
+    def __init__(self, image: Image, labels: Labels, *, writing: bool = False) -> None:
+        self.geometry, self.viewer, self.labels = Geometry(image), viewer_of(image), labels
         self.position = self.geometry.at_frame(self.geometry.shown(self.viewer), 0)
         self.stack = self.geometry.stack(self.position)
-        check_labels(self.geometry, labels, writing=isinstance(self, PropagateJob))
-        name, place = f"{labels.name} {self.suffix}", self.geometry.transform()
-        self.result = Labels(self.geometry.zeros(np.int32), name=name, colormap=labels.colormap, **place)
+        check_labels(self.geometry, labels, writing=writing)
+        self._needed = [labels] if labels in self.viewer.layers else []
+
+    @property
+    def stale(self) -> bool:
+        return is_stale(self.viewer, self.geometry, self.labels, self._needed)
 
     def frames(self, layer: Labels) -> Frames:
         return Frames(self.geometry.stack(self.position, full_data(layer)))
+
+    def current(self) -> Tracks:
+        """The labels as they stand, with their table."""
+        frames = self.frames(self.labels)
+        table = as_table(rows_of(self.labels, self.position, frames))
+        return Tracks(full_data(self.labels) if len(self.geometry.shape) == 3 else frames, table)
+
+
+class FillJob(StackJob):
+    """Fills `result`, a layer of its own that can be watched meanwhile. `options` go to the function."""
+
+    suffix, writing = "", False
+
+    def __init__(self, image: Image, labels: Labels, **options: Any) -> None:
+        super().__init__(image, labels, writing=self.writing)
+        self.options = options
+        name, place = f"{labels.name} {self.suffix}", self.geometry.transform()
+        self.result = Labels(self.geometry.zeros(np.int32), name=name, colormap=labels.colormap, **place)
 
     def show(self) -> None:
         if self.result not in self.viewer.layers:
             add(self.viewer, self.result, self.geometry.image, self.suffix)
 
     def hide(self) -> None:
-        if self.result in self.viewer.layers:
-            active = self.viewer.layers.selection.active
-            self.viewer.layers.remove(self.result)
-            if active in self.viewer.layers:
-                self.viewer.layers.selection.active = active
-
-    @property
-    def stale(self) -> bool:
-        gone = any(layer not in self.viewer.layers for layer in (self.geometry.image, self.labels))
-        return gone or full_data(self.labels).shape != self.geometry.shape
+        remove(self.viewer, self.result)
 
 
-class RefineJob(StackJob):
+class RefineJob(FillJob):
     suffix = "refined"
 
     def run(self, progress: Progress | None = None) -> None:
@@ -103,8 +113,8 @@ class RefineJob(StackJob):
         return self.result
 
 
-class PropagateJob(StackJob):
-    suffix = "in progress"
+class PropagateJob(FillJob):
+    suffix, writing = "in progress", True
 
     def run(self, progress: Progress | None = None) -> None:
         from ..timelapse.api import propagate
@@ -160,9 +170,4 @@ def refine(image: Image, labels: Labels, **options: Any) -> Labels:
 
 def tracks(image: Image, labels: Labels) -> Tracks:
     """A layer's labels along the stack in view, with the table of keyframes, parents and confidence."""
-    geometry, labels = Geometry(unwrapped(image)), unwrapped(labels)
-    check_labels(geometry, labels, writing=False)
-    position = geometry.at_frame(geometry.shown(viewer_of(geometry.image)), 0)
-    frames = Frames(geometry.stack(position, full_data(labels)))
-    plain = len(geometry.shape) == 3
-    return Tracks(full_data(labels) if plain else frames, as_table(rows_of(labels, position, frames)))
+    return StackJob(unwrapped(image), unwrapped(labels)).current()

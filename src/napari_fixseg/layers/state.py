@@ -34,27 +34,3 @@ def viewer_of(layer: Layer) -> ViewerModel:
         if isinstance(listener, ViewerModel) and layer in listener.layers:
             return listener
     raise ValueError(f"'{layer.name}' is not in a viewer: add it to one first.")
-
-
-def companion(viewer: ViewerModel, image: Layer, role: str) -> Layer | None:
-    """The newest layer that was made for an image in this role, whatever it is called now."""
-    mark = [role, str(image.unique_id)]
-    return next((layer for layer in reversed(viewer.layers) if layer.metadata.get("fixseg role") == mark), None)
-
-
-def role_of(layer: Layer) -> str | None:
-    return layer.metadata.get("fixseg role", [None])[0]  # type: ignore[no-any-return]
-
-
-def mark(layer: Layer, image: Layer, role: str) -> None:
-    layer.metadata["fixseg role"] = [role, str(image.unique_id)]
-
-
-def add(viewer: ViewerModel, layer: T, image: Layer, role: str) -> T:
-    """Add a layer for an image, under its points, and leave the selection where it was."""
-    mark(layer, image, role)
-    active, points = viewer.layers.selection.active, companion(viewer, image, "fixations")
-    above = points is None or viewer.layers.index(points) < viewer.layers.index(image)
-    viewer.layers.insert(len(viewer.layers) if above else viewer.layers.index(points), layer)
-    viewer.layers.selection.active = active
-    return layer

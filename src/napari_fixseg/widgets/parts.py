@@ -7,12 +7,11 @@ from typing import Any
 
 from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import Qt, QTimer, Signal
-from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QPushButton, QWidget
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QWidget
+from superqt import QCollapsible
 
-from superqt.utils import create_worker
-
-from ..layers.axes import axes_of, full_data, set_axes
-from ..layers.state import role_of
+from ..layers.axes import Axes, axes_of, full_data, set_axes
+from ..layers.companions import role_of
 
 
 def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
@@ -22,19 +21,48 @@ def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
     return widget
 
 
-def note(text: str = "") -> QLabel:
-    """A label that wraps, and shows layer names as they are even if they look like HTML."""
-    label = QLabel(text)
-    label.setWordWrap(True)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    return label
+class Note(QLabel):
+    """A label that wraps, is never squeezed, and shows layer names as they are even if they look like HTML."""
+
+    def __init__(self, text: str = "", parent: QWidget | None = None) -> None:
+        super().__init__(text, parent, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        self._fit()
+
+    def resizeEvent(self, event: Any) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _fit(self) -> None:
+        lines = self.fontMetrics().boundingRect(0, 0, self.width(), 0, Qt.TextFlag.TextWordWrap, self.text())
+        self.setMinimumHeight(lines.height())
 
 
-def form(parent: QWidget) -> QFormLayout:
+def form(parent: QWidget, *rows: Any, margin: int = 0) -> None:
+    """Lay out rows, each a control or a name and a control."""
     layout = QFormLayout(parent)
-    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setVerticalSpacing(4)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for row in rows:
+        layout.addRow(*(row if isinstance(row, tuple) else [row]))
+
+
+def side_by_side(*widgets: QWidget) -> QHBoxLayout:
+    layout = QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
     return layout
+
+
+def folded(*rows: Any) -> QCollapsible:
+    more, content = QCollapsible("More"), QWidget()
+    more.layout().setContentsMargins(0, 0, 0, 0)
+    form(content, *rows)
+    more.addWidget(content)
+    return more
 
 
 def is_picture(layer: Layer) -> bool:
@@ -107,12 +135,11 @@ class AxesChoice(QWidget):
     def __init__(self, images: LayerChoice) -> None:
         super().__init__()
         self.images = images
+        self._shown: tuple[Axes, tuple[int, ...]] | None = None
         self.channels = Choice("The axis that holds channels. All channels are used together.")
         self.frames = Choice("The axis that holds time or depth.")
-        self.summary = note()
-        layout = form(self)
-        layout.addRow("Channels", self.channels)
-        layout.addRow("Frames", self.frames)
+        self.summary = Note(parent=self)
+        form(self, ("Channels", self.channels), ("Frames", self.frames))
         self.channels.changed.connect(self._store)
         self.frames.changed.connect(self._store)
         images.changed.connect(self.refresh)
@@ -124,32 +151,27 @@ class AxesChoice(QWidget):
         self.summary.setVisible(image is not None and image.ndim > 2)
         if image is None:
             return
-        axes, shape = axes_of(image), full_data(image).shape
+        for event in (image.events.metadata, image.events.data):  # from another widget, or the console
+            event.connect(self._on_change)
+        self._shown = axes, shape = axes_of(image), full_data(image).shape
         names = [f"axis {axis} ({shape[axis]})" for axis in range(image.ndim)]
         possible = [] if image.rgb or image.ndim < 3 else list(enumerate(names))
         self.channels.offer([("RGB" if image.rgb else "none", None), *((n, a) for a, n in possible)], axes.channel_axis)
         free = [axis for axis in range(image.ndim) if axis != axes.channel_axis][:-2]
         frames = [(f"{role}: {names[axis]}", (axis, role == "z")) for axis in free for role in ("time", "z")]
         self.frames.offer(frames or [("none", (None, False))], (axes.frame_axis, axes.along_z))
-        self.summary.setText(f"Frames: {self.frames.currentText()}. Channels: {self.channels.currentText()}.")
+        frame, channel = axes.frame_axis, axes.channel_axis
+        along = "No frames." if frame is None else f"{'Depth' if axes.along_z else 'Time'}: {names[frame]}."
+        colours = "RGB." if image.rgb else "No channels." if channel is None else f"Channels: {names[channel]}."
+        self.summary.setText(f"{along} {colours}")
 
     def _store(self) -> None:
         image, channel, (frame, along_z) = self.images.value, self.channels.value, self.frames.value
         free = [axis for axis in range(image.ndim) if axis != channel][:-2]
         set_axes(image, channel_axis=channel, frame_axis=frame if frame in free else None, along_z=along_z)
+
+    def _on_change(self) -> None:
+        before = self._shown
         self.refresh()
-        self.changed.emit()
-
-
-class DeviceNote(QLabel):
-    """Says where the networks will run, once torch has loaded in the background."""
-
-    def __init__(self) -> None:
-        super().__init__("Looking for a GPU…", wordWrap=True)
-        create_worker(_describe_device, _connect={"returned": self.setText})
-
-
-def _describe_device() -> str:
-    from ..nets.device import as_device, describe
-
-    return describe(as_device(None))
+        if self._shown != before:
+            self.changed.emit()

@@ -5,17 +5,17 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from typing import Any, Protocol
 
-import numpy as np
+from napari.utils.events import EventEmitter
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
 from superqt.utils import create_worker
 
 from ..layers.state import remembered
 from ..progress import Stop
-from .parts import button, note
+from .parts import Note, button
 
 LONG_MS = 300  # a job shows its progress once it has taken this long
 REPORT_EVERY = 0.1  # seconds
@@ -31,31 +31,21 @@ class Job(Protocol):
 class _Busy(set[str]):
     """The kinds of job under way in a viewer, which may have two copies of a widget."""
 
-
-def warm_up() -> None:
-    """Load torch and the weights in the background, so that the first click does not wait for them."""
-
-    def work() -> None:
-        from ..fixation.api import segment
-
-        with suppress(ValueError):  # the first real job reports it
-            segment(
-                np.hypot(*np.indices((3, 48, 48))[1:]) < np.array([9, 12, 15])[:, None, None], [[3, 3]], channel_axis=0
-            )
-
-    create_worker(work, _start_thread=True)
+    def __init__(self) -> None:
+        self.changed = EventEmitter(None, "changed")
 
 
 class Runner(QWidget):
     progressed = Signal(tuple)
-    busy_changed = Signal(bool)
+    busy_changed = Signal()
 
-    def __init__(self, viewer: Any, kind: str) -> None:
+    def __init__(self, viewer: Any, kind: str, loading: Future[Any]) -> None:
         super().__init__()
+        self._loading = loading
         self._kinds, self._kind = remembered(viewer, _Busy), kind
         self._cancelled, self._worker = threading.Event(), None
-        self.status, self.bar, self._row = note(), QProgressBar(), QWidget()
-        self.cancel_button = button("Cancel", "Stop this run.", self._cancelled.set)
+        self.status, self.bar, self._row = Note(), QProgressBar(), QWidget()
+        self.cancel_button = button("Cancel", "Stop this run.", self.cancel)
         row, layout = QHBoxLayout(self._row), QVBoxLayout(self)
         for box, widgets in ((row, (self.bar, self.cancel_button)), (layout, (self._row, self.status))):
             box.setContentsMargins(0, 0, 0, 0)
@@ -64,7 +54,14 @@ class Runner(QWidget):
         self._row.hide()
         self._long = QTimer(self, singleShot=True, interval=LONG_MS, timeout=self._row.show)
         self.progressed.connect(self._show_progress)
-        self.destroyed.connect(self._cancelled.set)
+        self.destroyed.connect(lambda _=None, event=self._cancelled: event.set())
+        self._kinds.changed.connect(self._announce)
+
+    def _announce(self) -> None:
+        self.busy_changed.emit()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
 
     @property
     def busy(self) -> bool:
@@ -101,13 +98,14 @@ class Runner(QWidget):
         self.bar.setRange(0, 0)
         self.say("")
         self._long.start()
-        self.busy_changed.emit(True)
+        self._kinds.changed()
         self._worker = create_worker(
-            self._work, job, _connect={"returned": lambda error: self._end(job, error, finish, always)}
+            self._work, job, _connect={"returned": lambda errors: self._end(job, errors[0], finish, always)}
         )
         return job
 
-    def _work(self, job: Job) -> Exception | None:
+    def _work(self, job: Job) -> list[Exception | None]:
+        """The error is in a list because the worker would raise a bare one."""
         last = 0.0
 
         def progress(*values: float) -> None:
@@ -118,11 +116,12 @@ class Runner(QWidget):
                 last = time.perf_counter()
                 self.progressed.emit(values)
 
+        wait([self._loading])
         try:
             job.run(progress)
         except Exception as error:  # raised again on the main thread, unless it is the input's fault
-            return error
-        return None
+            return [error]
+        return [None]
 
     def _show_progress(self, values: tuple[float, ...]) -> None:
         self.bar.setRange(0, 1000)
@@ -147,8 +146,9 @@ class Runner(QWidget):
             elif isinstance(error, ValueError | OSError):
                 self.say(str(error), error=True)
             elif error:
+                self.say(f"The run failed, and nothing was written: {error!r}", error=True)
                 raise error
             else:
                 self.attempt(lambda: self.say(finish(job)))
         finally:
-            self.busy_changed.emit(False)
+            self._kinds.changed()

@@ -5,25 +5,25 @@ from __future__ import annotations
 from dataclasses import fields
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import napari
 from magicgui.widgets import FloatSpinBox, SpinBox
-from napari.layers import Image, Points
-from qtpy.QtCore import QEvent, QTimer
-from qtpy.QtWidgets import QButtonGroup, QCheckBox, QHBoxLayout, QRadioButton, QVBoxLayout, QWidget
-from superqt import QCollapsible
+from napari.layers import Points
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QButtonGroup, QCheckBox, QRadioButton, QVBoxLayout
 
 from ..features.edges import FILTERS
-from ..fixation.objects import Cutter
 from ..layers.axes import Geometry, Position
+from ..layers.companions import remove_orphans
 from ..layers.edges import edges_for
-from ..layers.points import Kind, fixations_for, ids_of, locate, pen_of
+from ..layers.points import Kind, fixations_for, ids_of, locate, pen_of, store_settings, stored_settings
 from ..layers.segmenting import SegmentJob
-from ..layers.state import companion, remembered, unwrapped
-from ..layers.teaching import Models
+from ..layers.state import remembered
 from ..settings import CutSettings
-from .parts import AxesChoice, LayerChoice, button, form, is_labels, is_picture
-from .runner import Runner, warm_up
+from .loading import load_networks
+from .panel import Panel
+from .parts import AxesChoice, LayerChoice, button, folded, is_labels, is_picture, side_by_side
 
 KEYS = {
     Kind.NEW: ("N", "Each point starts an object of its own."),
@@ -32,26 +32,31 @@ KEYS = {
 }
 
 
-class SegmentWidget(QWidget):
+class _Listeners(WeakSet["SegmentWidget"]):
+    """The widgets that have used a Points layer. One that is still open answers its keys."""
+
+
+class SegmentWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        self.viewer = viewer = unwrapped(napari_viewer)
+        super().__init__(
+            napari_viewer,
+            load_networks,
+            "The image to outline objects in.",
+            "Where the objects go. Labels already there are kept.",
+            [("New layer", None)],
+        )
         self.points: Points | None = None
-        self._closed = self._waiting = False
+        self._waiting = False
         self._before_edit: set[tuple[Position, int]] = set()
         self._deleted: set[tuple[Position, int]] = set()
 
-        self.image = LayerChoice(viewer, is_picture, "The image to outline objects in.")
-        self.labels = LayerChoice(
-            viewer, is_labels, "Where the objects go. Labels already there are kept.", [("New layer", None)]
-        )
         self.edges = LayerChoice(
-            viewer,
+            self.viewer,
             lambda layer: is_picture(layer) or is_labels(layer),
             "The edge map to cut on: the network's, a filter's, an Image layer, or walls painted in a Labels layer.",
             [("Learned", None), *((f"Filter: {name}", name) for name in FILTERS)],
         )
-        self.axes, self.runner = AxesChoice(self.image), Runner(viewer, "segment")
+        self.axes = AxesChoice(self.image)
         self.kinds = {kind: QRadioButton(f"{kind.value} ({key})") for kind, (key, _) in KEYS.items()}
         self.live = QCheckBox("Live")
         self.live.setToolTip("Update an object as soon as one of its points is added, moved or deleted.")
@@ -60,81 +65,89 @@ class SegmentWidget(QWidget):
         self._lay_out()
 
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._update_live)
+        self._register_soon = QTimer(self, singleShot=True, interval=0, timeout=self._register)
+        self.viewer.layers.events.inserted.connect(self._on_inserted)
         self.image.changed.connect(self._on_image)
+        self.axes.changed.connect(self.follow_labels)
         self.axes.changed.connect(self._register)
         self.runner.busy_changed.connect(self._on_busy)
         self._on_image()
-        warm_up()
 
     def _lay_out(self) -> None:
-        layout, kinds, go, group = form(self), QVBoxLayout(), QHBoxLayout(), QButtonGroup(self)
-        layout.setContentsMargins(6, 6, 6, 6)
+        kinds, group = QVBoxLayout(), QButtonGroup(self)
+        kinds.setSpacing(0)
         for kind, radio in self.kinds.items():
             radio.setToolTip(KEYS[kind][1])
             radio.setChecked(kind is Kind.NEW)
-            radio.clicked.connect(lambda _, kind=kind: self._choose(kind))
+            radio.clicked.connect(partial(self._choose, kind))
             group.addButton(radio)
             kinds.addWidget(radio)
-        go.addWidget(self.segment_button, 1)
-        go.addWidget(self.live)
-        more, content = QCollapsible("More"), QWidget()
-        rows = form(content)
-        rows.addRow(self.axes)
-        rows.addRow("Edges", self.edges)
-        for box in self.settings.values():
-            rows.addRow(box.label, box.native)
-        more.addWidget(content)
-        layout.addRow("Image", self.image)
-        layout.addRow(self.axes.summary)
-        layout.addRow("Labels", self.labels)
-        layout.addRow("Next point", kinds)
-        for row in (go, self.runner, more):
-            layout.addRow(row)
-
-    def changeEvent(self, event: Any) -> None:
-        # Closing a dock sends no closeEvent, but it does take the widget out of the dock.
-        if event.type() == QEvent.Type.ParentChange:
-            self._closed = self.parent() is None
-        super().changeEvent(event)
+        go = side_by_side(self.segment_button, self.live)
+        go.setStretch(0, 1)
+        self.more = folded(
+            self.axes, ("Edges", self.edges), *((one.label, one.native) for one in self.settings.values())
+        )
+        self.fill(
+            ("Image", self.image),
+            self.axes.summary,
+            ("Labels", self.labels),
+            ("Next point", kinds),
+            go,
+            self.runner,
+            self.more,
+        )
 
     def _on_image(self) -> None:
-        image = self.image.value
         self._deleted.clear()
-        self.segment_button.setEnabled(image is not None)
-        self.runner.say("Click on objects, then press Segment." if image else "Open an image to begin.")
-        if image is not None:
-            self.labels.value = companion(self.viewer, image, "labels")
-            self._register()
+        self.runner.say("Click on objects, then press Segment." if self.image.value else "Open an image to begin.")
+        self._register()
+        self._on_busy()
+
+    def _on_inserted(self, event: Any) -> None:
+        if isinstance(event.value, Points):  # perhaps saved points, opened again
+            self._register_soon.start()
 
     def _register(self) -> None:
         """See that the image has its `edges` and `fixations` layers, and listen to the points."""
-        image: Image | None = self.image.value
-        geometry = None if self._closed or image is None else self.runner.attempt(lambda: Geometry(image))
-        if geometry is None:
-            return
+        if not self.closed and self.image.value is not None:
+            self.runner.attempt(self._attach)
+
+    def _attach(self) -> Points:
+        geometry = Geometry(self.image.value)
+        remove_orphans(self.viewer)
         edges_for(self.viewer, geometry)
         points = fixations_for(self.viewer, geometry)
         if points is self.points:
-            return
+            return points
         if self.points is not None:
             self.points.events.data.disconnect(self._on_points)
-        self.points = points
+        self.points = self.viewer.layers.selection.active = points
         points.events.data.connect(self._on_points, position="last")
+        remembered(points, _Listeners).add(self)
         for kind, (key, _) in KEYS.items():
-            points.bind_key(key, partial(self._on_key, self.kinds[kind]), overwrite=True)
-        points.bind_key("Enter", partial(self._on_key, self.segment_button), overwrite=True)
-        self.kinds[pen_of(points).kind].setChecked(True)
-        self.viewer.layers.selection.active = points
+            points.bind_key(key, partial(_on_key, kind), overwrite=True)
+        points.bind_key("Enter", partial(_on_key, None), overwrite=True)
+        pen_of(points).changed.connect(self._show_kind)
+        self._show_kind()
+        self._restore(stored_settings(points))
+        return points
 
-    def _on_key(self, control: Any, _layer: Points) -> None:
-        if not self._closed:
-            control.click()
+    def _restore(self, stored: dict[str, Any]) -> None:
+        settings = CutSettings(**{name: stored.get(name, box.value) for name, box in self.settings.items()})
+        for name, box in self.settings.items():
+            box.value = getattr(settings, name)
+        if "edges" in stored:
+            self.edges.setCurrentText(str(stored["edges"]))
+            if self.edges.currentText() != stored["edges"]:
+                self.runner.say(f"These points were cut on the edges '{stored['edges']}': choose them under More.")
 
-    def _choose(self, kind: Kind) -> None:
+    def _show_kind(self) -> None:
+        self.kinds[pen_of(self.points).kind].setChecked(True)
+
+    def _choose(self, kind: Kind, _checked: bool = True) -> None:
         self._register()
         if self.points is not None and self.points in self.viewer.layers:
-            pen_of(self.points).kind = kind
-            self.kinds[kind].setChecked(True)
+            pen_of(self.points).choose(kind)
             chosen = set(self.points.selected_data)
             self.viewer.layers.selection.active, self.points.mode = self.points, "add"
             self.points.selected_data = chosen  # a change of mode clears it, and it says which is "this object"
@@ -147,7 +160,7 @@ class SegmentWidget(QWidget):
             return set()
 
     def _on_points(self, event: Any) -> None:
-        if self._closed or not self.live.isChecked():
+        if self.closed or not self.live.isChecked():
             return
         action = str(event.action)
         if action == "removing":
@@ -162,35 +175,42 @@ class SegmentWidget(QWidget):
             self._waiting = False
             self.segment(live=True)
 
-    def _on_busy(self, busy: bool) -> None:
-        self.segment_button.setEnabled(not busy and self.image.value is not None)
-        if not busy:
-            self._soon.start()
+    def _on_busy(self) -> None:
+        self.segment_button.setEnabled(not self.runner.busy and self.image.value is not None)
+        self._soon.start()
 
     def segment(self, live: bool = False) -> None:
-        self._register()
-        self.runner.start(partial(self._plan, live), self._finish)
+        if not self.closed and self.image.value is not None:
+            self.runner.start(partial(self._plan, live), self._finish)
 
     def _plan(self, live: bool) -> SegmentJob:
-        image, points = self.image.value, self.points
+        image, points = self.image.value, self._attach()
         Geometry(image).check_view(self.viewer)
-        assert points is not None
-        if not live and not ids_of(points).any():
+        if not live and not len(points.data):
             raise ValueError(f"There is no point yet: click on an object with the layer '{points.name}' selected.")
-        settings = CutSettings(**{name: box.value for name, box in self.settings.items()})
-        cutter = Cutter(settings, self.edges.value, remembered(self.viewer, Models).current)
-        deleted = self._deleted - self._objects() if self._deleted else set()
-        job = SegmentJob(image, points, self.labels.value, cutter, live=live, deleted=deleted)
-        self._deleted.clear()
+        values = {name: box.value for name, box in self.settings.items()}
+        self._deleted -= self._objects() if self._deleted else set()
+        options = {"edges": self.edges.value, "model": self.models.current, "live": live, "deleted": {*self._deleted}}
+        job = SegmentJob(image, points, self.labels.value, CutSettings(**values), **options)
+        store_settings(points, {**values, "edges": self.edges.currentText()})
         return job
 
     def _finish(self, job: SegmentJob) -> str:
-        labels = job.finish()
-        if job.geometry.image is self.image.value:
-            self.labels.value = labels
+        job.finish()
+        self.follow_labels()
+        self._deleted.difference_update(job.deleted)
         if job.count:
             return f"Outlined {job.count} object{'s' * (job.count > 1)}."
-        return "Removed." if job.deleted else "Nothing has changed since the last cut."
+        if any(label for _, label in job.deleted):
+            return "Removed."
+        return "Nothing to do: the objects are as their points say."
+
+
+def _on_key(kind: Kind | None, points: Points) -> None:
+    copies = [one for one in remembered(points, _Listeners) if not one.closed and one.points is points]
+    if copies:
+        widget = max(copies, key=lambda one: one.opened)
+        (widget.kinds[kind] if kind else widget.segment_button).click()
 
 
 def _spin_box(setting: Any) -> Any:

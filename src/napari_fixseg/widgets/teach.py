@@ -9,13 +9,14 @@ import napari
 import numpy as np
 from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox, QWidget
 
-from ..layers.state import companion, remembered, unwrapped
-from ..layers.teaching import Models, TeachJob
+from ..layers.companions import companion
+from ..layers.teaching import TeachJob
 from ..settings import TEACH_SECONDS
-from .parts import DeviceNote, LayerChoice, button, form, is_labels, is_picture, note
-from .runner import Runner, warm_up
+from .loading import DeviceNote, load_optimiser
+from .panel import Panel
+from .parts import Note, button, side_by_side
 
 FILES = "napari-fixseg models (*.safetensors)"
 NAMES = {"segment": "Segment, after one click", "timelapse": "Time-lapse"}
@@ -27,12 +28,14 @@ class LossPlot(QWidget):
     def __init__(self) -> None:
         super().__init__(toolTip="The error on your objects over time: first Segment's, then Time-lapse's.")
         self.values: list[tuple[float, float]] = []
-        self.setFixedHeight(70)
+        self.setFixedHeight(60)
+        self.hide()
 
     def add(self, report: tuple[float, float, float]) -> None:
         done, total, loss = report
         if np.isfinite(loss):
             self.values.append((done / total, 0.7 * self.values[-1][1] + 0.3 * loss if self.values else loss))
+            self.show()
             self.update()
 
     def paintEvent(self, _event: Any) -> None:
@@ -49,13 +52,14 @@ class LossPlot(QWidget):
         painter.end()
 
 
-class TeachWidget(QWidget):
+class TeachWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        self.viewer = viewer = unwrapped(napari_viewer)
-        self.models = remembered(viewer, Models)
-        self.image = LayerChoice(viewer, is_picture, "The image or movie that you have labelled.")
-        self.labels = LayerChoice(viewer, is_labels, "Objects that you accept. Others may be left unlabelled.")
+        super().__init__(
+            napari_viewer,
+            load_optimiser,
+            "The image or movie that you have labelled.",
+            "Objects that you accept. Others may be left unlabelled.",
+        )
         self.every = QCheckBox("Also the other segmented images")
         self.every.setToolTip("Learn from every image in the viewer that Segment has made a Labels layer for.")
         self.seconds = QSpinBox(
@@ -67,23 +71,24 @@ class TeachWidget(QWidget):
         self.back_button = button("Earlier model", "Go back to the model before this one.", self._go_back)
         self.save_button = button("Save…", "Write the model in use to a file.", self._ask_to_save)
         self.load_button = button("Load…", "Use a model from a file.", self._ask_to_load)
-        self.runner, self.plot, self.in_use = Runner(viewer, "teach"), LossPlot(), note()
-
-        layout, files = form(self), QHBoxLayout()
-        layout.setContentsMargins(6, 6, 6, 6)
-        for control in (self.back_button, self.save_button, self.load_button):
-            files.addWidget(control)
-        for name, control in (("Image", self.image), ("Labels", self.labels), ("Time", self.seconds)):
-            layout.addRow(name, control)
-        for control in (self.every, self.teach_button, self.plot, self.runner, self.in_use, files, DeviceNote()):
-            layout.addRow(control)
+        self.plot, self.in_use = LossPlot(), Note()
+        self.fill(
+            ("Image", self.image),
+            ("Labels", self.labels),
+            self.every,
+            ("Time", side_by_side(self.seconds, self.teach_button)),
+            self.plot,
+            self.runner,
+            self.in_use,
+            side_by_side(self.back_button, self.save_button, self.load_button),
+            DeviceNote(),
+        )
 
         self.runner.progressed.connect(self.plot.add)
         for signal in (self.image.changed, self.labels.changed, self.runner.busy_changed):
             signal.connect(self._refresh)
         self.models.changed.connect(self._refresh)
         self._refresh()
-        warm_up()
 
     def _refresh(self) -> None:
         model, idle = self.models.current, not self.runner.busy
@@ -107,15 +112,17 @@ class TeachWidget(QWidget):
     def _finish(self, job: TeachJob) -> str:
         report = job.finish().report
         held = report["held_back"]
-        lines = [
+        lines = ["Cancelled early."] * self.runner.cancelled + [
             f"Overlap (IoU) on {held} objects held back:"
             if held
             else "Overlap (IoU) on the taught objects, too few to hold any back:"
         ]
         for part, name in NAMES.items():
-            if score := report.get(part):
+            if (score := report.get(part)) and score["steps"]:
                 verdict = "" if score["improved"] else ", so the earlier one is kept"
                 lines.append(f"{name}: {score['before']:.2f} → {score['after']:.2f}{verdict}")
+            elif score and not self.runner.cancelled:
+                lines.append(f"{name}: {score['before']:.2f}; there was no time left to teach it")
         return "\n".join(lines)
 
     def _go_back(self) -> None:
@@ -125,8 +132,12 @@ class TeachWidget(QWidget):
     def _ask_to_save(self) -> None:
         path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.safetensors", FILES)
         if path and (model := self.models.current):
-            self.runner.say(f"Saved as {Path(path).name}.")
-            self.runner.attempt(lambda: model.save(path))
+            try:
+                model.save(path)
+            except OSError as error:
+                self.runner.say(f"Cannot save {path}: {error.strerror}.", error=True)
+            else:
+                self.runner.say(f"Saved as {Path(path).name}.")
 
     def _ask_to_load(self) -> None:
         from ..nets.model import Model

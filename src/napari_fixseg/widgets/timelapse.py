@@ -6,28 +6,27 @@ from functools import partial
 from typing import Any
 
 import napari
-import numpy as np
-from qtpy.QtWidgets import QHBoxLayout, QSpinBox, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QSpinBox
 
-from ..features.masks import pieces_of
-from ..layers.axes import Geometry, full_data
-from ..layers.stacks import Frames, PropagateJob, RefineJob, StackJob, tracks
-from ..layers.state import remembered, unwrapped
-from ..layers.teaching import Models
-from .parts import AxesChoice, Choice, DeviceNote, LayerChoice, button, form, is_labels, is_picture
-from .runner import Runner, warm_up
+from ..layers.axes import Geometry
+from ..layers.doubts import DoubtJob
+from ..layers.stacks import FillJob, PropagateJob, RefineJob
+from .loading import DeviceNote, load_networks
+from .panel import Panel
+from .parts import AxesChoice, Choice, button, folded, side_by_side
 
 
-class TimelapseWidget(QWidget):
+class TimelapseWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        self.viewer = viewer = unwrapped(napari_viewer)
-        self._job: StackJob | None = None
+        super().__init__(
+            napari_viewer,
+            load_networks,
+            "The movie or z-stack.",
+            "Your outlines. Those that you made or edited never change.",
+        )
+        self._job: FillJob | None = None
         self._visited = (-1, 0)  # frame and label
-        self.image = LayerChoice(viewer, is_picture, "The movie or z-stack.")
-        self.labels = LayerChoice(viewer, is_labels, "Your outlines. Those that you made or edited never change.")
-        self.axes, self.runner, self.device = AxesChoice(self.image), Runner(viewer, "timelapse"), DeviceNote()
+        self.axes, self.device = AxesChoice(self.image), DeviceNote()
         self.first, self.last = (
             QSpinBox(toolTip="The first frame to fill."),
             QSpinBox(toolTip="The last frame to fill."),
@@ -44,18 +43,17 @@ class TimelapseWidget(QWidget):
             "Next doubtful", "Go to the next object that is lost or uncertain.", self._next_doubtful
         )
 
-        layout, span, go, more = form(self), QHBoxLayout(), QHBoxLayout(), QCollapsible("More")
-        layout.setContentsMargins(6, 6, 6, 6)
-        for row, widgets in ((span, (self.first, self.last)), (go, (self.propagate_button, self.refine_button))):
-            for widget in widgets:
-                row.addWidget(widget)
-        more.addWidget(self.axes)
-        layout.addRow("Image", self.image)
-        layout.addRow(self.axes.summary)
-        for name, control in (("Labels", self.labels), ("Frames", span), ("Objects", self.which)):
-            layout.addRow(name, control)
-        for control in (go, self.doubt_button, self.runner, self.device, more):
-            layout.addRow(control)
+        self.fill(
+            ("Image", self.image),
+            self.axes.summary,
+            ("Labels", self.labels),
+            ("Frames", side_by_side(self.first, self.last)),
+            ("Objects", self.which),
+            side_by_side(self.propagate_button, self.refine_button, self.doubt_button),
+            self.runner,
+            self.device,
+            folded(self.axes),
+        )
 
         for signal in (self.image.changed, self.axes.changed):
             signal.connect(self._on_image)
@@ -63,7 +61,6 @@ class TimelapseWidget(QWidget):
             signal.connect(self._enable)
         self.runner.progressed.connect(self._on_progress)
         self._on_image()
-        warm_up()
 
     def _on_image(self) -> None:
         image = self.image.value
@@ -82,54 +79,43 @@ class TimelapseWidget(QWidget):
         for control in (self.propagate_button, self.refine_button, self.doubt_button):
             control.setEnabled(self._frames > 0 and self.labels.value is not None and not self.runner.busy)
 
-    def _start(self, kind: type[StackJob]) -> None:
-        self._job = self.runner.start(partial(self._plan, kind), self._finish, StackJob.hide) or self._job
+    def _start(self, kind: type[FillJob]) -> None:
+        self._job = self.runner.start(partial(self._plan, kind), self._finish, self._tidy) or self._job
 
-    def _plan(self, kind: type[StackJob]) -> StackJob:
+    def _tidy(self, job: FillJob) -> None:
+        self._job = None
+        job.hide()
+
+    def _plan(self, kind: type[FillJob]) -> FillJob:
         labels, first, last = self.labels.value, self.first.value(), self.last.value()
         if first > last:
             raise ValueError(f"The first frame, {first}, comes after the last, {last}.")
         ids = [labels.selected_label] if self.which.value and labels else None
-        model = remembered(self.viewer, Models).current
+        model = self.models.current
         return kind(self.image.value, labels, frames=range(first, last + 1), ids=ids, model=model)
 
     def _on_progress(self) -> None:
         """Show the frames that are done, in a layer of their own: the user's stays free to paint in."""
-        if self._job and self.runner.busy and not self._job.stale:
+        if self._job and not self._job.stale:
             self._job.show()
             self._job.result.refresh(extent=False)
 
     def _finish(self, job: Any) -> str:
-        layer, self._job, self._visited = job.finish(), None, (-1, 0)
+        layer, self._visited = job.finish(), (-1, 0)
         stopped = "Cancelled; the finished frames are kept. " if self.runner.cancelled else ""
         if isinstance(job, RefineJob):
             return f"{stopped}Refined into '{layer.name}'."
         table, divisions = job.tracks.table, len(set(job.tracks.parents.values()))
-        return f"{stopped}Objects: {table.label.nunique()}. Divisions: {divisions}. Doubtful places: {len(job.tracks.doubtful())}."
+        doubts = len(job.tracks.doubtful())
+        return f"{stopped}Objects: {table.label.nunique()}. Divisions: {divisions}. Doubtful places: {doubts}."
 
     def _next_doubtful(self) -> None:
-        image, labels = self.image.value, self.labels.value
-        known = self.runner.attempt(lambda: tracks(image, labels))
-        if known is None:
-            return
-        places = list(known.doubtful().itertuples())
-        if not places:
-            self.runner.say("Nothing is doubtful.")
-            return
-        number = next((i for i, row in enumerate(places) if (row.frame, row.label) > self._visited), 0)
-        row = places[number]
-        self._visited, labels.selected_label = (row.frame, row.label), row.label
-        seen = known.table[(known.table.label == row.label) & ~known.table.lost].frame.to_numpy()
-        self._go_to(row.frame, int(seen[np.abs(seen - row.frame).argmin()]), row.label)
-        state = "is lost" if row.lost else f"has confidence {row.confidence:.2f}"
-        self.runner.say(f"{number + 1} of {len(places)}: object {row.label} {state} on frame {row.frame}.")
+        self.runner.start(lambda: DoubtJob(self.image.value, self.labels.value, self._visited), self._show_doubt)
 
-    def _go_to(self, frame: int, seen_on: int, label: int) -> None:
-        geometry, labels, dims = Geometry(self.image.value), self.labels.value, self.viewer.dims
-        stack = geometry.stack(geometry.shown(self.viewer), full_data(labels))
-        centre = pieces_of(Frames(stack)[seen_on])[label].centre
-        world = labels.data_to_world(stack[frame].index(*centre))
-        world = (*dims.point[: dims.ndim - len(world)], *world)
-        axis = dims.ndim - labels.ndim + stack.axis
-        dims.set_point(axis, world[axis])
-        self.viewer.camera.center = [world[axis] for axis in dims.displayed]
+    def _show_doubt(self, job: DoubtJob) -> str:
+        row = job.finish()
+        if row is None:
+            return "Nothing is doubtful."
+        self._visited = row.frame, row.label
+        state = "is lost" if row.lost else f"has confidence {row.confidence:.2f}"
+        return f"{job.number + 1} of {len(job.places)}: object {row.label} {state} on frame {row.frame}."

@@ -1,0 +1,41 @@
+"""Finding the next place in a stack that is worth a look, and going there."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels
+
+from ..features.masks import pieces_of
+from ..timelapse.tracks import Row, as_rows
+from .stacks import StackJob
+
+
+class DoubtJob(StackJob):
+    """Finds the first doubtful place after `visited`, a frame and a label, or else starts again."""
+
+    def __init__(self, image: Image, labels: Labels, visited: tuple[int, int]) -> None:
+        super().__init__(image, labels)
+        self.visited = visited
+
+    def run(self, progress: Any = None) -> None:
+        tracks = self.current()
+        self.places = as_rows(tracks.doubtful())
+        self.number = next((i for i, row in enumerate(self.places) if (row.frame, row.label) > self.visited), 0)
+        self.seen = as_rows(tracks.table[~tracks.table.lost])
+
+    def finish(self) -> Row | None:
+        if not self.places:
+            return None
+        row, frames, dims = self.places[self.number], self.frames(self.labels), self.viewer.dims
+        nearest = min((one.frame for one in self.seen if one.label == row.label), key=lambda at: abs(at - row.frame))
+        piece = pieces_of(frames[nearest]).get(row.label)
+        centre = piece.centre if piece else np.divide(frames.shape[1:], 2)
+        world = self.labels.data_to_world(frames.stack[row.frame].index(*centre))
+        world = (*dims.point[: dims.ndim - len(world)], *world)
+        axis = dims.ndim - self.labels.ndim + frames.stack.axis
+        dims.set_point(axis, world[axis])
+        self.viewer.camera.center = [world[axis] for axis in dims.displayed]
+        self.labels.selected_label = row.label
+        return row

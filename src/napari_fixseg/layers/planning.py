@@ -1,0 +1,206 @@
+"""Which objects have to be cut, and from what."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Layer
+
+from ..arrays import MAX_LABEL
+from ..features.colour import three_channels
+from ..features.flow import dense_flow
+from ..features.masks import Piece, components, deepest
+from ..features.plane import Plane
+from ..features.prompt import Prompt
+from ..features.window import Window
+from ..fixation.objects import Cut, Cutter, as_edges, as_points, prompts_for
+from ..fixation.sources import Motion
+from ..progress import Progress
+from ..settings import CutSettings
+from .axes import Geometry, Position, full_data
+from .editing import highest_id
+from .ledger import History, Ledger, State
+from .state import remembered
+
+REACH = 4096  # the side of the square in which an object that we did not cut is looked for
+LEAST_CORRECTION = 2.5  # pixels: a brush stroke this deep also steers the cut, as a point would
+
+
+@dataclass(eq=False)
+class Task:
+    """The work on one plane."""
+
+    cutter: Cutter
+    image: Plane
+    prompts: dict[int, Prompt] = field(default_factory=dict)
+    points: dict[int, int] = field(default_factory=dict)  # each object's checksum of its points
+    cuts: dict[int, Cut] = field(default_factory=dict)
+    inputs: dict[int, tuple[int, int]] = field(default_factory=dict)  # of each cut, as in `State`
+
+    def run(self, progress: Progress) -> None:
+        self.cuts = self.cutter(self.prompts, progress) if self.prompts else {}
+        self.inputs = {label: (self.points[label], self._context(cut.window)) for label, cut in self.cuts.items()}
+
+    def would_repeat(self, cut: Cut, context: int) -> bool:
+        """Whether the same points would give this cut again. An edge layer may have been painted anywhere."""
+        return not isinstance(self.cutter.edges, Plane) and context == self._context(cut.window)
+
+    def _context(self, window: Window) -> int:
+        """A checksum of all but the points that a cut depends on."""
+        cutter = self.cutter
+        edges = "layer" if isinstance(cutter.edges, Plane) else cutter.edges
+        settings = repr((cutter.settings, edges, cutter.model and cutter.model.fingerprint, cutter.motion is None))
+        return zlib.crc32(window.sample(self.image, min(window.side, 64)).pixels.tobytes() + settings.encode())
+
+
+class Planner:
+    """Picks the objects whose points, settings or pixels have changed. With `live`, only points count."""
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        labels: Labels,
+        settings: CutSettings,
+        edges: Any,
+        model: Any,
+        live: bool,
+        deleted: Collection[tuple[Position, int]],
+    ) -> None:
+        self.geometry, self.labels, self.live, self.deleted = geometry, labels, live, deleted
+        self.settings, self.edges, self.model = settings, edges, model
+        self.ledger, self.highest = remembered(labels, Ledger), highest_id(labels)
+
+    def plan(
+        self, ids: np.ndarray, positions: list[Position], places: np.ndarray
+    ) -> tuple[np.ndarray, dict[Position, Task]]:
+        """The points' final ids, and each plane's task."""
+        members, places = defaultdict(list), places.copy()
+        for i, position in enumerate(positions):
+            members[position].append(i)
+        for position, own in members.items():
+            places[own] = as_points(places[own], ids[own] != 0, self.geometry.plane(position))[0]
+        ids = self._numbered(ids, positions, places)
+        return ids, {position: self._task(position, places[own], ids[own]) for position, own in members.items()}
+
+    def _plane(self, position: Position) -> Plane:
+        return self.geometry.overlay(self.labels.data, position)
+
+    def _numbered(self, ids: np.ndarray, positions: list[Position], places: np.ndarray) -> np.ndarray:
+        """Ids for the objects that have none: that of the unclaimed label under the point, or a new one."""
+        if (ids >= 0).all():
+            return ids
+        ids, claimed = ids.copy(), set(zip(positions, ids.tolist(), strict=True))
+        highest = max(self.highest, int(ids.max()))
+        for i in np.flatnonzero(ids < 0):
+            if ids[i] < 0:
+                label = self._label_at(positions[i], places[i])
+                if not label or (positions[i], label) in claimed:
+                    label = highest = highest + 1
+                claimed.add((positions[i], label))
+                ids[ids == ids[i]] = label
+        if highest > MAX_LABEL:
+            raise ValueError(f"'{self.labels.name}' has no ids left: the highest that can be used is {MAX_LABEL}.")
+        return ids
+
+    def _label_at(self, position: Position, place: np.ndarray) -> int:
+        plane = self._plane(position)
+        return int(plane.data[plane.index(*place.astype(int).tolist())])
+
+    def _found(self, position: Position, label: int, near: np.ndarray) -> tuple[Piece, bool]:
+        """An object that we have not cut, and whether it is the user's own or came from propagation."""
+        plane = self._plane(position)
+        box = Window.centred(near, REACH if label <= self.highest else 1).clipped(plane.shape)
+        assert box is not None
+        piece = Piece.tight(box, plane.read(*box)[0] == label)
+        return piece, (label, piece.checksum) not in self.ledger.computed.get(position, ())
+
+    def _task(self, position: Position, places: np.ndarray, ids: np.ndarray) -> Task:
+        image, plane, histories = self.geometry.plane(position), self._plane(position), self.ledger.objects[position]
+        for place in places[ids == 0]:  # a background point alone corrects a propagated object
+            if (label := self._label_at(position, place)) and label not in ids:
+                piece, users = self._found(position, label, place)
+                if not users:
+                    places, ids = np.vstack([places, _far_from(piece, place)]), np.append(ids, label)
+        task = Task(self._cutter(position), image)
+        for label, prompt in prompts_for(image, places, ids).items():
+            points = zlib.crc32(prompt.inside.tobytes() + b"|" + prompt.outside.tobytes())
+            if label not in histories:
+                piece, users = self._found(position, label, prompt.inside[0])
+                contradicted = piece.holds(prompt.outside).any()
+                if users and piece.holds(prompt.inside).all() and not contradicted:
+                    continue  # finished, and as its points say
+                histories[label] = History.begin(State.plain(piece, users and not contradicted))
+            history = histories[label]
+            state = history.states[-1] if self.live else history.now(plane, label)
+            if state.inputs and state.inputs[0] == points and not _intruded(state, prompt):
+                assert history.cut is not None
+                if self.live or task.would_repeat(history.cut, state.inputs[1]):
+                    continue
+            task.prompts[label], task.points[label] = _corrected(prompt, history.now(plane, label)), points
+        redone = (*task.prompts, *(label for where, label in self.deleted if where == position))
+        task.prompts = {label: replace(p, finished=plane, redone=redone) for label, p in task.prompts.items()}
+        return task
+
+    def _cutter(self, position: Position) -> Cutter:
+        edges, geometry = self.edges, self.geometry
+        if isinstance(edges, Layer):
+            data = full_data(edges)
+            edges = geometry.overlay(_Walls(data) if isinstance(edges, Labels) else data, position)
+        axis, motion = geometry.axes.frame_axis, None
+        if axis is not None and not geometry.axes.along_z and len(stack := geometry.stack(position)) > 1:
+            frame = dict(position)[axis]
+            motion = _flow_to(stack[frame + 1 if frame + 1 < len(stack) else frame - 1])
+        return Cutter(self.settings, as_edges(edges, geometry.plane(position)), self.model, motion)
+
+
+@dataclass(frozen=True)
+class _Walls:
+    """Painted labels as an edge map: every colour is as good a wall."""
+
+    data: Any
+    dtype = np.dtype(bool)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return np.asarray(np.asarray(self.data[index]) != 0)
+
+
+def _flow_to(other: Plane) -> Motion:
+    def motion(grid: Any) -> np.ndarray:
+        now, then = (three_channels(patch)[0] for patch in (grid.patch, grid.window.sample(other, grid.size)))
+        return np.asarray(
+            np.ascontiguousarray(dense_flow(now, then).transpose(2, 0, 1)) * (grid.window.side / grid.size)
+        )
+
+    return motion
+
+
+def _intruded(state: State, prompt: Prompt) -> bool:
+    """Whether another object's point, or a background point, is on what we cut."""
+    return bool((state.piece.holds(prompt.rivals) & ~state.added.holds(prompt.rivals)).any())
+
+
+def _far_from(piece: Piece, place: np.ndarray) -> np.ndarray:
+    """A point deep in a piece, and well away from `place`."""
+    rows, cols = np.ogrid[piece.box]
+    away = np.hypot(rows - place[0], cols - place[1])
+    return deepest(Piece(piece.box, piece.mask & (away >= np.median(away[piece.mask]))))[1]
+
+
+def _corrected(prompt: Prompt, state: State) -> Prompt:
+    """The prompt with a point in each of the user's brush strokes."""
+    points = []
+    for own, (box, mask) in ((prompt.inside, state.added), (prompt.outside, state.erased)):
+        parts = components(mask)
+        largest = np.argsort(-np.bincount(parts.ravel())[1:], kind="stable")[:4] + 1
+        strokes = (deepest(Piece(box, parts == part)) for part in largest)
+        points.append(np.vstack([own, *(point for depth, point in strokes if depth >= LEAST_CORRECTION)]))
+    return replace(prompt, inside=points[0], outside=points[1])
