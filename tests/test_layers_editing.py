@@ -116,6 +116,14 @@ def test_one_undo_step_and_segmenting_after_it(headless, discs, image):
     assert discs.ids(labels.data) == [1, 2, 3]
 
 
+def test_points_take_new_ids_in_another_layer(headless, discs, image):
+    points, own = headless.add_points(discs.centres[:2]), headless.add_labels(discs.mask(2).astype(np.uint8))
+    first = layers.segment(image, points)
+    assert discs.ids(layers.segment(image, points, own).data) == [2, 3, 1]
+    assert discs.ids(layers.segment(image, points, first).data) == [1, 2, 0]
+    assert points.features["object"].tolist() == [1, 2]
+
+
 def test_given_ids(headless, discs, image):
     points = headless.add_points([*discs.centres[:2], [90, 110]])
     assert discs.ids(layers.segment(image, points, ids=[7, 300, 0]).data) == [7, 300, 0]

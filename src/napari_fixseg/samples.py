@@ -22,7 +22,7 @@ def nuclei_movie(frames: int = 24, size: int = 256) -> tuple[np.ndarray, np.ndar
     for frame in range(frames):
         for cell, (start, step, turn, level) in enumerate(zip(starts, steps, turns, levels, strict=True)):
             age = frame - frames // 2 if cell == 0 else -frames
-            parts = [(cell + 1, 0.0, 18 + max(0, age + 4), 14.0)]  # id, offset along the long axis, two radii
+            parts = [(cell + 1, 0.0, 18.0 + max(0, age + 4), 14.0)]  # id, offset along the long axis, two radii
             if age >= 0:
                 parts = [(10 + side, (2 * side - 1) * (13 + 0.8 * age), 11.5, 12.5) for side in (0, 1)]
             for label, offset, long, short in parts:

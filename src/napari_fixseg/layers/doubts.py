@@ -36,6 +36,6 @@ class DoubtJob(StackJob):
         world = (*dims.point[: dims.ndim - len(world)], *world)
         axis = dims.ndim - self.labels.ndim + frames.stack.axis
         dims.set_point(axis, world[axis])
-        self.viewer.camera.center = [world[axis] for axis in dims.displayed]
+        self.viewer.scene.camera.center = [world[axis] for axis in dims.displayed]
         self.labels.selected_label = row.label
         return row

@@ -35,6 +35,7 @@ class Pen:
     def __init__(self) -> None:
         self.kind = Kind.NEW
         self.count: int | None = None  # of the points before an edit
+        self.numbered_for: object = None  # the unique_id of the Labels layer that the ids belong to
         self.changed = EventEmitter(self, "changed")
 
     def choose(self, kind: Kind) -> None:

@@ -50,11 +50,15 @@ class SegmentJob:
         self.labels = labels
         self._needed = [layer for layer in (points, labels) if layer in self.viewer.layers]
         planner = Planner(self.geometry, labels, settings, edges, model, live, deleted)
-        ids, self.tasks = planner.plan(
-            ids_of(points) if ids is None else ids, *locate(points, self.geometry, self.viewer)
-        )
+        if ids is None:
+            ids = ids_of(points)
+            if planner.highest and pen_of(points).numbered_for not in (None, labels.unique_id):
+                ids = np.where(ids > 0, ids.min(initial=0) - ids, ids)  # here, those ids may mean other objects
+        ids, self.tasks = planner.plan(ids, *locate(points, self.geometry, self.viewer))
         self.count = sum(len(task.prompts) for task in self.tasks.values())
-        pen_of(points)
+        objects = remembered(labels, Ledger).objects
+        self.removes = any(label in objects[position] for position, label in deleted)
+        pen_of(points).numbered_for = labels.unique_id
         set_ids(points, ids, labels)
 
     @property

@@ -24,7 +24,7 @@ def remembered(owner: Any, kind: Callable[[], T]) -> T:
     memory = _MEMORY.setdefault(unwrapped(owner), {})
     if kind not in memory:
         memory[kind] = kind()
-    return memory[kind]  # type: ignore[no-any-return]
+    return memory[kind]
 
 
 def viewer_of(layer: Layer) -> ViewerModel:

@@ -8,9 +8,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QTimer
 
-from .parts import Note
+from .parts import Note, later
 
 _LOADER = ThreadPoolExecutor(1, "fixseg loading")  # one thread: imports on several can deadlock
 
@@ -48,12 +47,12 @@ class DeviceNote(Note):
     def __init__(self) -> None:
         super().__init__("Looking for a GPU…")
         self._answer = in_background(_describe_device)
-        self._timer = QTimer(self, interval=200, timeout=self._look)
-        self._timer.start()
+        self._timer = later(self, self._look, 200)
         self._look()
 
     def _look(self) -> None:
         if self._answer.done():
-            self._timer.stop()
             error = self._answer.exception()
             self.setText(f"torch did not load: {error}" if error else self._answer.result())
+        else:
+            self._timer.start()

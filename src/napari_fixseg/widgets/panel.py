@@ -7,17 +7,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QMainWindow, QScrollArea, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QDockWidget, QFrame, QMainWindow, QScrollArea, QWidget
 
 from ..layers.axes import Geometry
 from ..layers.companions import companion
 from ..layers.state import remembered, unwrapped
 from ..layers.teaching import Models
 from .loading import in_background
-from .parts import LayerChoice, form, is_labels, is_picture
+from .parts import LayerChoice, form, is_labels, is_picture, later
 from .runner import Runner
 
+SCROLL_BAR = 16  # pixels
 LEAST_HEIGHT = 150  # three docks in a column still fit a small laptop
 
 
@@ -42,12 +43,13 @@ class Panel(QScrollArea):
         self.image.changed.connect(self.follow_labels)
         self.runner.busy_changed.connect(self.follow_labels)
         self.follow_labels()
-        self._shown = QTimer(self, singleShot=True, interval=0, timeout=self._share_height)
+        self._shown = later(self, self._share_height)
+        self.runner.complained.connect(later(self, self._show_status, 50).start)  # once it is laid out
 
     def fill(self, *rows: Any) -> None:
-        content = QWidget()
-        form(content, *rows, margin=6)
-        self.setWidget(content)
+        self.content = QWidget()
+        form(self.content, *rows, margin=6)
+        self.setWidget(self.content)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -63,14 +65,15 @@ class Panel(QScrollArea):
         if before != self._followed and labels in self.labels.values:
             self.labels.value = labels
 
+    def _show_status(self) -> None:
+        self.ensureWidgetVisible(self.runner.status, 0, 4)
+
     def sizeHint(self) -> QSize:
         width = self.minimumSizeHint().width()
-        return QSize(width, self.widget().heightForWidth(width))
+        return QSize(width, self.content.heightForWidth(width))
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(
-            self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width(), LEAST_HEIGHT
-        )
+        return QSize(self.content.minimumSizeHint().width() + SCROLL_BAR, LEAST_HEIGHT)
 
     def showEvent(self, event: Any) -> None:
         if not event.spontaneous():
@@ -80,9 +83,12 @@ class Panel(QScrollArea):
     def _share_height(self) -> None:
         """napari gives the newest dock nearly all the height. Share it by need."""
         if isinstance(window := self.window(), QMainWindow):
-            panels = [panel for panel in window.findChildren(Panel) if panel.isVisible()]
-            heights = [panel.sizeHint().height() + panel.parent().height() - panel.height() for panel in panels]
-            window.resizeDocks([panel.parent() for panel in panels], heights, Qt.Orientation.Vertical)
+            heights = {
+                dock: panel.sizeHint().height() + dock.height() - panel.height()
+                for dock in window.findChildren(QDockWidget)
+                if isinstance(panel := dock.widget(), Panel) and panel.isVisible()
+            }
+            window.resizeDocks(list(heights), list(heights.values()), Qt.Orientation.Vertical)
 
     def changeEvent(self, event: Any) -> None:
         # Closing a dock sends no closeEvent, but it does take the widget out of the dock.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from napari.layers import Image, Labels, Layer
-from qtpy.QtCore import Qt, QTimer, Signal
-from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QWidget
+from qtpy.QtCore import Qt, QTimer, Signal  # type: ignore[attr-defined]
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSpinBox, QWidget
 from superqt import QCollapsible
 
 from ..layers.axes import Axes, axes_of, full_data, set_axes
@@ -21,13 +21,30 @@ def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
     return widget
 
 
+def counter(tip: str) -> QSpinBox:
+    widget = QSpinBox()
+    widget.setToolTip(tip)
+    return widget
+
+
+def later(parent: QWidget, action: Callable[[], object], ms: int = 0) -> QTimer:
+    """A timer that acts once after it is started, however often that is, and never after its parent has gone."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.setInterval(ms)
+    timer.timeout.connect(action)
+    return timer
+
+
 class Note(QLabel):
     """A label that wraps, is never squeezed, and shows layer names as they are even if they look like HTML."""
 
     def __init__(self, text: str = "", parent: QWidget | None = None) -> None:
-        super().__init__(text, parent, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        super().__init__(text, parent)
+        self.setWordWrap(True)
+        self.setTextFormat(Qt.TextFormat.PlainText)
 
-    def setText(self, text: str) -> None:
+    def setText(self, text: str | None) -> None:
         super().setText(text)
         self._fit()
 
@@ -52,6 +69,7 @@ def form(parent: QWidget, *rows: Any, margin: int = 0) -> None:
 
 def side_by_side(*widgets: QWidget) -> QHBoxLayout:
     layout = QHBoxLayout()
+    layout.setSpacing(6)
     for widget in widgets:
         layout.addWidget(widget)
     return layout
@@ -59,7 +77,8 @@ def side_by_side(*widgets: QWidget) -> QHBoxLayout:
 
 def folded(*rows: Any) -> QCollapsible:
     more, content = QCollapsible("More"), QWidget()
-    more.layout().setContentsMargins(0, 0, 0, 0)
+    if layout := more.layout():
+        layout.setContentsMargins(0, 0, 0, 0)
     form(content, *rows)
     more.addWidget(content)
     return more
@@ -113,7 +132,7 @@ class LayerChoice(Choice):
         super().__init__(tip)
         self.viewer, self.accept, self.fixed = viewer, accept, fixed
         # Later, because whoever listens to us may add layers, which is not safe while the list is announcing one.
-        self._later = QTimer(self, singleShot=True, interval=0, timeout=self.changed)
+        self._later = later(self, self._announce)
         for event in ("inserted", "removed", "renamed"):
             getattr(viewer.layers.events, event).connect(self.refresh)
         self.refresh()
@@ -125,6 +144,9 @@ class LayerChoice(Choice):
         )
         if self.value is not before:
             self._later.start()
+
+    def _announce(self) -> None:
+        self.changed.emit()
 
 
 class AxesChoice(QWidget):

@@ -9,13 +9,13 @@ from concurrent.futures import Future, wait
 from typing import Any, Protocol
 
 from napari.utils.events import EventEmitter
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
 from superqt.utils import create_worker
 
 from ..layers.state import remembered
 from ..progress import Stop
-from .parts import Note, button
+from .parts import Note, button, later
 
 LONG_MS = 300  # a job shows its progress once it has taken this long
 REPORT_EVERY = 0.1  # seconds
@@ -37,13 +37,14 @@ class _Busy(set[str]):
 
 class Runner(QWidget):
     progressed = Signal(tuple)
+    complained = Signal()
     busy_changed = Signal()
 
     def __init__(self, viewer: Any, kind: str, loading: Future[Any]) -> None:
         super().__init__()
         self._loading = loading
         self._kinds, self._kind = remembered(viewer, _Busy), kind
-        self._cancelled, self._worker = threading.Event(), None
+        self._cancelled = threading.Event()
         self.status, self.bar, self._row = Note(), QProgressBar(), QWidget()
         self.cancel_button = button("Cancel", "Stop this run.", self.cancel)
         row, layout = QHBoxLayout(self._row), QVBoxLayout(self)
@@ -52,7 +53,7 @@ class Runner(QWidget):
             for widget in widgets:
                 box.addWidget(widget)
         self._row.hide()
-        self._long = QTimer(self, singleShot=True, interval=LONG_MS, timeout=self._row.show)
+        self._long = later(self, self._row.show, LONG_MS)
         self.progressed.connect(self._show_progress)
         self.destroyed.connect(lambda _=None, event=self._cancelled: event.set())
         self._kinds.changed.connect(self._announce)
@@ -74,6 +75,8 @@ class Runner(QWidget):
     def say(self, text: str, *, error: bool = False) -> None:
         self.status.setStyleSheet("color: #e5484d" if error else "")
         self.status.setText(text)
+        if error:
+            self.complained.emit()
 
     def attempt(self, action: Callable[[], Any]) -> Any:
         """The action's result, or None after showing what was wrong with its input."""

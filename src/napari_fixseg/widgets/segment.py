@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -10,7 +11,6 @@ from weakref import WeakSet
 import napari
 from magicgui.widgets import FloatSpinBox, SpinBox
 from napari.layers import Points
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QButtonGroup, QCheckBox, QRadioButton, QVBoxLayout
 
 from ..features.edges import FILTERS
@@ -23,7 +23,7 @@ from ..layers.state import remembered
 from ..settings import CutSettings
 from .loading import load_networks
 from .panel import Panel
-from .parts import AxesChoice, LayerChoice, button, folded, is_labels, is_picture, side_by_side
+from .parts import AxesChoice, LayerChoice, button, folded, is_labels, is_picture, later, side_by_side
 
 KEYS = {
     Kind.NEW: ("N", "Each point starts an object of its own."),
@@ -64,8 +64,8 @@ class SegmentWidget(Panel):
         self.settings = {setting.name: _spin_box(setting) for setting in fields(CutSettings)}
         self._lay_out()
 
-        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._update_live)
-        self._register_soon = QTimer(self, singleShot=True, interval=0, timeout=self._register)
+        self._soon = later(self, self._update_live)
+        self._register_soon = later(self, self._register)
         self.viewer.layers.events.inserted.connect(self._on_inserted)
         self.image.changed.connect(self._on_image)
         self.axes.changed.connect(self.follow_labels)
@@ -124,9 +124,8 @@ class SegmentWidget(Panel):
         self.points = self.viewer.layers.selection.active = points
         points.events.data.connect(self._on_points, position="last")
         remembered(points, _Listeners).add(self)
-        for kind, (key, _) in KEYS.items():
-            points.bind_key(key, partial(_on_key, kind), overwrite=True)
-        points.bind_key("Enter", partial(_on_key, None), overwrite=True)
+        for key in self.actions_by_key():
+            points.bind_key(key, partial(_on_key, key), overwrite=True)
         pen_of(points).changed.connect(self._show_kind)
         self._show_kind()
         self._restore(stored_settings(points))
@@ -201,16 +200,22 @@ class SegmentWidget(Panel):
         self._deleted.difference_update(job.deleted)
         if job.count:
             return f"Outlined {job.count} object{'s' * (job.count > 1)}."
-        if any(label for _, label in job.deleted):
-            return "Removed."
-        return "Nothing to do: the objects are as their points say."
+        return "Removed." if job.removes else "Nothing to do: the objects are as their points say."
+
+    def actions_by_key(self) -> dict[str, Callable[[], object]]:
+        """What the keys do while the points are selected. Points have no undo, so that goes to the labels."""
+        return {
+            **{key: self.kinds[kind].click for kind, (key, _) in KEYS.items()},
+            "Enter": self.segment_button.click,
+            "Control-Z": lambda: self.labels.value and self.labels.value.undo(),
+            "Control-Shift-Z": lambda: self.labels.value and self.labels.value.redo(),
+        }
 
 
-def _on_key(kind: Kind | None, points: Points) -> None:
+def _on_key(key: str, points: Points) -> None:
     copies = [one for one in remembered(points, _Listeners) if not one.closed and one.points is points]
     if copies:
-        widget = max(copies, key=lambda one: one.opened)
-        (widget.kinds[kind] if kind else widget.segment_button).click()
+        max(copies, key=lambda one: one.opened).actions_by_key()[key]()
 
 
 def _spin_box(setting: Any) -> Any:

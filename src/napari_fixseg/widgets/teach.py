@@ -9,14 +9,14 @@ import napari
 import numpy as np
 from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
 from ..layers.companions import companion
 from ..layers.teaching import TeachJob
 from ..settings import TEACH_SECONDS
 from .loading import DeviceNote, load_optimiser
 from .panel import Panel
-from .parts import Note, button, side_by_side
+from .parts import Note, button, counter, side_by_side
 
 FILES = "napari-fixseg models (*.safetensors)"
 NAMES = {"segment": "Segment, after one click", "timelapse": "Time-lapse"}
@@ -26,7 +26,8 @@ class LossPlot(QWidget):
     """The training loss over the time budget."""
 
     def __init__(self) -> None:
-        super().__init__(toolTip="The error on your objects over time: first Segment's, then Time-lapse's.")
+        super().__init__()
+        self.setToolTip("The error on your objects over time: first Segment's, then Time-lapse's.")
         self.values: list[tuple[float, float]] = []
         self.setFixedHeight(60)
         self.hide()
@@ -43,7 +44,7 @@ class LossPlot(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(QColor("gray"))
         painter.drawRect(self.rect())
-        painter.drawText(self.rect().adjusted(0, 2, -4, 0), Qt.AlignmentFlag.AlignRight, "error over time")
+        painter.drawText(self.rect().adjusted(4, 0, 0, -2), Qt.AlignmentFlag.AlignBottom, "error over time")
         top = 1.1 * max((loss for _, loss in self.values), default=1) or 1
         painter.setPen(QPen(QColor("#3b9eff"), 2))
         painter.drawPolyline(
@@ -62,9 +63,10 @@ class TeachWidget(Panel):
         )
         self.every = QCheckBox("Also the other segmented images")
         self.every.setToolTip("Learn from every image in the viewer that Segment has made a Labels layer for.")
-        self.seconds = QSpinBox(
-            minimum=1, maximum=86400, value=TEACH_SECONDS, suffix=" s", toolTip="How long to teach for."
-        )
+        self.seconds = counter("How long to teach for.")
+        self.seconds.setRange(1, 86400)
+        self.seconds.setValue(TEACH_SECONDS)
+        self.seconds.setSuffix(" s")
         self.teach_button = button(
             "Teach", "Adapt the model to your objects. All three widgets then use it.", self._teach
         )

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QSpinBox
 
 from ..layers.axes import Geometry
 from ..layers.doubts import DoubtJob
 from ..layers.stacks import FillJob, PropagateJob, RefineJob
 from .loading import DeviceNote, load_networks
 from .panel import Panel
-from .parts import AxesChoice, Choice, button, folded, side_by_side
+from .parts import AxesChoice, Choice, button, counter, folded, side_by_side
 
 
 class TimelapseWidget(Panel):
@@ -27,10 +26,7 @@ class TimelapseWidget(Panel):
         self._job: FillJob | None = None
         self._visited = (-1, 0)  # frame and label
         self.axes, self.device = AxesChoice(self.image), DeviceNote()
-        self.first, self.last = (
-            QSpinBox(toolTip="The first frame to fill."),
-            QSpinBox(toolTip="The last frame to fill."),
-        )
+        self.first, self.last = counter("The first frame to fill."), counter("The last frame to fill.")
         self.which = Choice("The selected object is the Labels layer's current label.")
         self.which.offer([("All objects", False), ("The selected object", True)], False)
         self.propagate_button = button(

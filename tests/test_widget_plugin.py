@@ -1,0 +1,64 @@
+"""The manifest, the samples and the demo."""
+
+import subprocess
+import sys
+
+import napari
+import numpy as np
+from qtpy.QtWidgets import QLabel
+
+from napari_fixseg.cli import main
+
+NAMES = ("Segment", "Time-lapse", "Teach")
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def test_the_manifest_is_valid():
+    assert "valid!" in python("-m", "npe2", "validate", "napari-fixseg")
+
+
+def test_the_widgets_import_no_slow_library():
+    modules = "; ".join(f"import napari_fixseg.widgets.{name}" for name in ("segment", "timelapse", "teach"))
+    assert python("-c", f"{modules}; import sys; print({{'torch', 'sklearn'}} & set(sys.modules))").strip() == "set()"
+
+
+def test_samples_and_layers_menu(viewer):
+    (tissue,), (movie,) = (viewer.open_sample("napari-fixseg", key) for key in ("tissue", "movie"))
+    assert (tissue.rgb, movie.ndim) == (True, 3)
+    menus = {action.text(): action.menu() for action in viewer.window.layers_menu.actions()}
+    for menu, count in (("Segment", 2), ("Track", 1)):
+        actions = [action for action in menus[menu].actions() if "Fixseg" in action.text()]
+        assert len(actions) == count
+        for action in actions:
+            action.trigger()
+    assert len(viewer.window.dock_widgets) == 3
+
+
+def test_opening_the_widgets_reads_nothing(viewer, dock, watched, settle):
+    source = watched(np.broadcast_to(np.uint8(0), (5000, 256, 256)))
+    viewer.add_image(source, contrast_limits=(0, 255))
+    source.read = 0
+    for name in NAMES:
+        settle(dock(name))
+    assert source.read <= 2 * 256**2  # napari draws the frame in view again when a layer is added
+
+
+def test_the_demo_fits_a_small_laptop(viewer, qtbot, monkeypatch):
+    monkeypatch.setattr(napari, "Viewer", lambda: viewer)
+    monkeypatch.setattr(napari, "run", lambda: None)
+    main(["demo"])
+    viewer.window.show()
+    viewer.window.resize(1366, 700)
+    qtbot.wait(200)
+    assert viewer.window.geometry()[2:] == (1366, 700)
+    assert viewer.layers.selection.active.name == "fixations"
+    for widget in viewer.window.dock_widgets.values():
+        widget.parent().raise_()
+        qtbot.wait(50)
+        assert widget.height() > 200
+        assert widget.widget().width() <= widget.viewport().width()
+        for label in widget.findChildren(QLabel):
+            assert not (label.isVisible() and label.wordWrap()) or label.height() >= label.heightForWidth(label.width())

@@ -1,0 +1,76 @@
+"""The Teach widget."""
+
+import numpy as np
+import pytest
+from qtpy.QtWidgets import QFileDialog
+from scipy import ndimage
+
+from napari_fixseg import layers
+from napari_fixseg.layers.teaching import TeachJob
+
+
+@pytest.fixture
+def widget(viewer, dock, discs):
+    viewer.add_image(discs.image(), name="cells")
+    viewer.add_labels(ndimage.grey_dilation(discs.labels(), 9), name="wide")  # a style that no model has by itself
+    return dock("Teach")
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Sets what the file dialogs answer."""
+
+    def answer(path):
+        for name in ("getSaveFileName", "getOpenFileName"):
+            monkeypatch.setattr(QFileDialog, name, lambda *_: (str(path), ""))
+
+    return answer
+
+
+def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, midway, answer, tmp_path):
+    def area():
+        press(segment, segment.segment_button)
+        return np.count_nonzero(segment.labels.value.data)
+
+    segment = dock("Segment")
+    segment.points.add(discs.centres[0])
+    shipped = area()
+    widget.labels.value = viewer.layers["wide"]
+    assert not widget.back_button.isEnabled()
+    widget.seconds.setValue(90)  # the test counts steps, and not time
+    said = midway(widget, widget.teach_button, TeachJob, widget.runner.cancel_button.click, steps=40)
+    assert "Segment, after one click" in said
+    assert widget.plot.values
+    assert not widget.plot.isHidden()
+    assert widget.in_use.text() == "Model in use: taught on 3 objects."
+    taught = area()
+    assert taught > shipped
+
+    answer(tmp_path / "missing" / "mine.safetensors")
+    assert "Cannot save" in press(widget, widget.save_button)
+    answer(tmp_path / "mine.safetensors")
+    assert press(widget, widget.save_button) == "Saved as mine.safetensors."
+    press(widget, widget.back_button)
+    assert area() == shipped
+    assert press(widget, widget.load_button) == "Loaded mine.safetensors."
+    assert area() == taught
+
+
+def test_teaching_on_every_segmented_image_ends_by_itself(viewer, widget, discs, press, monkeypatch):
+    reports, finish = [], TeachJob.finish
+    monkeypatch.setattr(TeachJob, "finish", lambda job: reports.append(job.model.report) or finish(job))
+    layers.segment(viewer.add_image(discs.image(1)), viewer.add_points(discs.centres[:2]))
+    widget.every.click()
+    widget.seconds.setValue(1)
+    assert press(widget, widget.teach_button).startswith("Overlap (IoU) on the taught objects")
+    assert reports[0]["objects"] == 5
+    assert widget.teach_button.isEnabled()
+
+
+def test_a_damaged_file_and_empty_labels(viewer, widget, discs, press, answer, tmp_path):
+    (tmp_path / "bad.safetensors").write_bytes(b"not a model")
+    answer(tmp_path / "bad.safetensors")
+    assert "damaged" in press(widget, widget.load_button)
+    widget.labels.value = viewer.add_labels(np.zeros(discs.shape, np.uint8))
+    assert "nothing to learn" in press(widget, widget.teach_button)
+    assert widget.in_use.text() == "Model in use: the shipped one."
