@@ -59,6 +59,11 @@ class Follower:
         likeness = now @ then / (np.sqrt((now @ now) * (then @ then)) + 1e-6)
         return bool(likeness > (LIKENESS_AFTER_GAP if self.missed else LEAST_LIKENESS))
 
+    @property
+    def least_area(self) -> float:
+        """Less than this is a ghost, left where the object was."""
+        return max(4, self.piece.area * (0.4 if self.missed else 0.1))
+
     def faded(self, plane: Plane, piece: Piece) -> bool:
         return contrast(plane, piece) < FADED * self.key_contrast
 

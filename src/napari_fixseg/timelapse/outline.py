@@ -14,7 +14,6 @@ from ..features.window import Window
 from ..nets.clicks import sureness
 from ..nets.guided import GuidedNet
 
-MIN_PIXELS = 4
 SAME_OBJECT = 0.3  # IoU, under which two masks are of different things
 SPECK = 0.25  # of the largest part, for an object that the user drew in one
 

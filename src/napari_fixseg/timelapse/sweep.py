@@ -19,7 +19,7 @@ from ..nets.guided import GuidedNet
 from .division import by_clicks, halves
 from .drift import Drift
 from .follower import PATIENCE, Follower, blended
-from .outline import MIN_PIXELS, SAME_OBJECT, Attempt, attempt_all, draw
+from .outline import SAME_OBJECT, Attempt, attempt_all, draw
 from .plan import Leg, Slot
 from .tracks import Row
 
@@ -81,7 +81,7 @@ class Sweep:
         going_on, written = [], {}
         for one, tried in zip(active, attempts, strict=True):
             piece = own.get(one)
-            if piece is None or piece.area < MIN_PIXELS or (self.along_z and one.faded(plane, piece)):
+            if piece is None or piece.area < one.least_area or (self.along_z and one.faded(plane, piece)):
                 going_on += self._miss(one, frame)
                 continue
             self._close_gap(one)
