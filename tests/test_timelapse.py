@@ -111,7 +111,9 @@ def test_a_stage_jump_bleaching_and_a_dropped_frame_are_survived():
     assert frames_of(tracks, "lost") == tracks.doubtful().frame.tolist() == [5]
 
 
-@pytest.mark.parametrize("path", [[(30, 95 + 7 * t) for t in range(10)], [(30, 40)] * 4 + [None] * 6, [(30, 40)] * 3 + [None] * 7])
+@pytest.mark.parametrize(
+    "path", [[(30, 95 + 7 * t) for t in range(10)], [(30, 40)] * 4 + [None] * 6, [(30, 40)] * 3 + [None] * 7]
+)
 def test_an_object_that_leaves_or_vanishes_ends_without_a_ghost(path):
     movie, truth = moving([path, TWO[1]])
     tracks = fs.propagate(movie, only(truth, 0))

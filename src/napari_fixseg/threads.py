@@ -15,4 +15,4 @@ def _pools() -> ThreadpoolController:
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """Our matrices are so small that waking more threads costs more than it saves, and they would fight torch's."""
-    return _pools().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+    return _pools().limit(limits=1, user_api="blas")

@@ -37,7 +37,7 @@ class SegmentJob:
         live: bool = False,
         deleted: Collection[tuple[Position, int]] = (),
     ) -> None:
-        from .planning import Planner  # here, so that opening a widget does not wait for scikit-learn
+        from .planning import Planner  # here, so that opening a widget does not wait for the cut's imports
 
         self.geometry, self.viewer = Geometry(image), viewer_of(image)
         self.deleted, self.is_new = deleted, labels is None
