@@ -35,7 +35,7 @@ def standardise(patch: Patch) -> np.ndarray:
 
 def three_channels(patch: Patch) -> np.ndarray:
     """Brightness and two colour axes: the channels are spaced evenly round a circle of hues."""
-    channels = standardise(patch) * patch.valid
+    channels = standardise(patch)
     hue = 2 * np.pi * np.arange(len(channels)) / len(channels)
     mix = np.stack([np.ones_like(hue), np.cos(hue), np.sin(hue)]) / len(channels)
     mix[1:] *= 2 * (len(channels) > 1)

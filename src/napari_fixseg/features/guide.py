@@ -104,7 +104,8 @@ class Guide:
         """The appearance encoder's inputs, then the motion encoder's. The guide itself is channel 7."""
         out = np.zeros((APPEARANCE + MOTION, *self.mask.shape), np.float32)
         out[:3], out[3], out[7], out[11] = self.view.image, ~self.view.valid, self.mask, self.earlier
-        colours = _bins(self.view.image)
+        out[:3] *= self.view.valid  # only now, since a blank border would hold the flow still
+        colours = _bins(out[:3])
         out[12] = _likelihood(colours, self.mask)[colours]
         if self.key:
             out[4], out[5], out[8:11] = self.key.mask, 1, self.key.image
@@ -113,7 +114,7 @@ class Guide:
             out[6] = self.others
         own = cv2.mean(self.flow, (self.mask > 0.5).view(np.uint8))[:2]
         out[14], out[15] = (np.arcsinh(self.flow[..., axis] - own[axis]) for axis in (0, 1))
-        out[16], out[17] = np.hypot(out[14], out[15]), 2 * (self.view.image[0] - self.earlier)
+        out[16], out[17] = np.hypot(out[14], out[15]), 2 * (out[0] - self.earlier)
         return out
 
 

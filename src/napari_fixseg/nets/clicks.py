@@ -107,8 +107,8 @@ def _marks(points: np.ndarray, shape: tuple[int, ...], wrap: bool = False) -> np
 
 
 def _channels(patch: Patch, marks: list[np.ndarray], taken: np.ndarray | float, last: np.ndarray) -> np.ndarray:
-    inside, outside, rivals = marks
-    return np.stack([*three_channels(patch), ~patch.valid, 2 * inside, 2 * outside, np.maximum(rivals, taken), last])
+    (inside, outside, rivals), image = marks, three_channels(patch) * patch.valid
+    return np.stack([*image, ~patch.valid, 2 * inside, 2 * outside, np.maximum(rivals, taken), last])
 
 
 def _polar_inputs(prompt: Prompt, polar: Polar) -> np.ndarray:

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_ids, check_shape, zeros_for
-from ..features.guide import Guide, View, cover, grid_size, window_for
-from ..features.masks import Piece, components, iou, pieces_of
 from ..features.plane import Stack, as_array, as_stack
+from ..nets.clicks import ClickNet
 from ..nets.device import as_device
 from ..nets.guided import GuidedNet
-from ..nets.model import as_model
+from ..nets.model import Model, as_model
 from ..progress import Progress, Stop
 from ..threads import one_blas_thread
-from .outline import SAME_OBJECT, attempt_all, draw
 from .plan import Slot, checksums, plan, sort_out
+from .refining import refine_frame
 from .sweep import Sweep
 from .tracks import Tracks, as_rows, as_table
 
@@ -63,6 +62,11 @@ class _Job:
     def scan(self) -> dict[Slot, int]:
         """Every mask's checksum. All the labels are checked here, before anything is written."""
         return checksums(map(self.read, range(len(self.stack))))
+
+
+def _networks(model: Model, device: Any) -> tuple[GuidedNet, ClickNet]:
+    device = as_device(device)
+    return model.guided_on(device), model.clicks_on(device)
 
 
 def _report(steps: Iterator[int], total: int, progress: Progress | None) -> None:
@@ -120,7 +124,7 @@ def propagate(
     earlier = as_rows(labels.table) if isinstance(labels, Tracks) else []
     job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
     model, count = as_model(model), len(job.stack)
-    device = as_device(device)
+    nets = _networks(model, device)
     if any(not 0 <= row.frame < count for row in earlier):
         raise ValueError(f"The table of the Tracks names frames outside the stack's 0 to {count - 1}.")
     rows = sort_out(job.scan(), earlier)
@@ -138,7 +142,7 @@ def propagate(
         if out is not None or plane.any():
             job.out[frame] = np.where(np.isin(plane, stale[frame]), 0, plane) if frame in stale else plane
 
-    nets, highest = (model.guided_on(device), model.clicks_on(device)), max(label for _, label in rows)
+    highest = max(label for _, label in rows)
     sweep = Sweep(job.stack, job.out, rows, *nets, job.frames, along_z, highest, todo.legs)
     _report(sweep.run(), sweep.steps, progress)
     parents = {row.label: row.parent for row in rows.values() if row.parent}
@@ -165,35 +169,17 @@ def refine(
         The same ids on the same frames. A zarr array if an input is lazy.
     """
     job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
-    net = as_model(model).guided_on(as_device(device))
+    nets = _networks(as_model(model), device)
     present = job.scan()
     if not any(frame in job.frames and (ids is None or label in ids) for frame, label in present):
         raise ValueError("There is no mask to refine: the labels are empty for these frames and objects.")
     for frame in range(len(job.stack)):
         job.out[frame] = job.read(frame)
-    _report((_refine_frame(job, net, frame, ids) for frame in job.frames), len(job.frames), progress)
+
+    def steps() -> Iterator[int]:
+        for frame in job.frames:
+            job.out[frame] = refine_frame(job.stack, frame, job.read(frame), ids, *nets)
+            yield frame
+
+    _report(steps(), len(job.frames), progress)
     return job.out
-
-
-def _refine_frame(job: _Job, net: GuidedNet, frame: int, ids: Collection[int] | None) -> int:
-    given = job.read(frame)
-    pieces = {label: piece for label, piece in pieces_of(given).items() if ids is None or label in ids}
-    plane, beside = job.stack[frame], job.stack[frame - 1 if frame else min(1, len(job.stack) - 1)]
-    labels = np.where(np.isin(given, list(pieces)), 0, given)
-    windows, guides = [window_for(piece) for piece in pieces.values()], []
-    for window, piece in zip(windows, pieces.values(), strict=True):
-        size = grid_size(window)
-        guides.append(
-            Guide.given(View.of(plane, window, size), cover(window, piece, size), View.of(beside, window, size))
-        )
-    attempts = attempt_all(net, windows, guides, labels, [components(one.mask).max() == 1 for one in pieces.values()])
-    better: dict[int, Piece] = {}
-    for (label, piece), window, new in zip(pieces.items(), windows, draw(attempts, plane, labels), strict=True):
-        if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:
-            better[label] = new
-        else:
-            labels[piece.box][piece.mask] = label
-    for label, (box, mask) in better.items():
-        labels[box][mask & (labels[box] == 0)] = label
-    job.out[frame] = labels
-    return frame

@@ -1,0 +1,60 @@
+"""Improving the masks of one frame."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..features.guide import Guide, View, cover, grid_size, window_for
+from ..features.masks import Piece, components, deepest, iou, pieces_of
+from ..features.plane import Plane, Stack
+from ..features.prompt import Estimate, Prompt
+from ..features.window import resize, whole
+from ..nets.clicks import SIZE, ClickNet
+from ..nets.guided import GuidedNet
+from .outline import SAME_OBJECT, Attempt, attempt_all, draw
+
+BATCH = 16
+AGREEMENT, SECOND_SHARE = 0.6, 0.35  # from this IoU on, the outline network's opinion counts for this much
+
+
+def refine_frame(
+    stack: Stack, frame: int, given: np.ndarray, ids: Collection[int] | None, net: GuidedNet, clicks: ClickNet
+) -> np.ndarray:
+    pieces = {label: piece for label, piece in pieces_of(given).items() if ids is None or label in ids}
+    plane, beside = stack[frame], stack[frame - 1 if frame else min(1, len(stack) - 1)]
+    labels = np.where(np.isin(given, list(pieces)), 0, given)
+    windows, guides = [window_for(piece) for piece in pieces.values()], []
+    for window, piece in zip(windows, pieces.values(), strict=True):
+        size = grid_size(window)
+        now, then = (View.of(one, window, size) for one in (plane, beside))
+        guides.append(Guide.given(now, cover(window, piece, size), then))
+    attempts = attempt_all(net, windows, guides, labels, [components(one.mask).max() == 1 for one in pieces.values()])
+    for start in range(0, len(attempts), BATCH):
+        attempts[start : start + BATCH] = _with_second_opinion(attempts[start : start + BATCH], plane, clicks)
+    better: dict[int, Piece] = {}
+    for (label, piece), window, new in zip(pieces.items(), windows, draw(attempts, plane, labels), strict=True):
+        if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:
+            better[label] = new
+        else:
+            labels[piece.box][piece.mask] = label
+    for label, (box, mask) in better.items():
+        labels[box][mask & (labels[box] == 0)] = label
+    return labels
+
+
+@torch.no_grad()
+def _with_second_opinion(attempts: list[Attempt], plane: Plane, clicks: ClickNet) -> list[Attempt]:
+    """With no keyframe to follow, the network that knows outlines best has a say too."""
+    priors = [Estimate(one.window, resize(one.logits, SIZE)) for one in attempts]
+    cores = [window.to_image(deepest(Piece(whole(logits.shape), logits > 0))[1], SIZE) for window, logits in priors]
+    opinions = clicks.window_logits([Prompt(plane, core[None]) for core in cores], priors).cpu().numpy()
+    merged = []
+    for one, opinion in zip(attempts, opinions, strict=True):
+        second = resize(opinion, len(one.logits)).clip(-6, 6)
+        share = SECOND_SHARE if iou(second > 0, one.logits > 0) > AGREEMENT else 0
+        merged.append(replace(one, logits=one.logits + share * (second - one.logits)))
+    return merged
