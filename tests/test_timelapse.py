@@ -124,15 +124,23 @@ def test_an_object_that_leaves_or_vanishes_ends_without_a_ghost(path):
     assert iou(tracks.labels == 2, truth == 2) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_vanished_object_is_not_found_again_in_its_twin(seed):
+    _, truth = moving([[(30, 40)] * 3 + [None] * 7, TWO[1]])
+    labels = fs.propagate(noisy(truth > 0, seed=seed), only(truth, 0) * (truth == 1)).labels
+    assert labels.any((1, 2)).tolist() == [True] * 3 + [False] * 7
+
+
 @pytest.fixture(scope="module")
 def dividing():
     movie, truth = nuclei_movie()
     return movie[6:20, 80:190, 70:180], (truth * np.isin(truth, (1, 10, 11)))[6:20, 80:190, 70:180]
 
 
-def test_daughters_appear_at_the_division_with_new_ids(dividing):
+@pytest.mark.parametrize("keyframe", range(6))
+def test_daughters_appear_at_the_division_with_new_ids(dividing, keyframe):
     movie, truth = dividing
-    tracks = fs.propagate(movie, only(truth, 0))
+    tracks = fs.propagate(movie, only(truth, keyframe))
     assert tracks.parents == {2: 1, 3: 1}
     assert [set(np.unique(plane)) for plane in tracks.labels] == [{0, 1}] * 6 + [{0, 2, 3}] * 8
     assert min(max(iou(tracks.labels == ours, truth == true) for ours in (2, 3)) for true in (10, 11)) > 0.8

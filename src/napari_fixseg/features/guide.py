@@ -12,9 +12,10 @@ from .colour import three_channels
 from .flow import dense_flow, pixel_grid, warp
 from .masks import Piece
 from .plane import Plane
-from .window import Window, corners, resize
+from .window import Patch, Window, corners, resize
 
 MARGIN = 1.45
+KEY_ZOOM = 1.3
 BINS = 12  # along each axis of a colour histogram
 APPEARANCE, MOTION = 14, 4  # input channels of the two encoders
 
@@ -53,17 +54,10 @@ class Example(NamedTuple):
     mask: np.ndarray
 
     @classmethod
-    def of(cls, plane: Plane, piece: Piece, wider: float = 1.0) -> Example:
+    def of(cls, plane: Plane, piece: Piece) -> Example:
         window = window_for(piece)
-        size = round(grid_size(window) * wider)
-        window = Window.centred(corners(window.box).mean(0), window.side * wider)
+        size = grid_size(window)
         return cls(View.of(plane, window, size).image, cover(window, piece, size))
-
-    def middle(self, share: float) -> Example:
-        """The central square, whose side is this share of the whole."""
-        rim = round(len(self.mask) * (1 - share) / 2)
-        kept = slice(rim, len(self.mask) - rim)
-        return Example(self.image[:, kept, kept], self.mask[kept, kept])
 
     def aligned(self, view: View) -> tuple[Example, np.ndarray]:
         """This example carried onto a view by optical flow, and that flow."""
@@ -72,6 +66,28 @@ class Example(NamedTuple):
         flow = dense_flow(view.image[0], image[0])
         source = pixel_grid(flow.shape) + flow
         return Example(np.stack([warp(c, source) for c in image]), warp(resize(self.mask, size), source)), flow
+
+
+class Keyframe(NamedTuple):
+    """An object on its keyframe, with room round it to be shown at the scale of a later window."""
+
+    patch: Patch
+    mask: np.ndarray
+    side: int
+
+    @classmethod
+    def of(cls, plane: Plane, piece: Piece) -> Keyframe:
+        own = window_for(piece)
+        window, size = Window.centred(corners(own.box).mean(0), own.side * KEY_ZOOM), round(grid_size(own) * KEY_ZOOM)
+        return cls(window.sample(plane, size), cover(window, piece, size), window.side)
+
+    def like(self, window: Window) -> Example:
+        """At a window's scale, as far as it can be: a keyframe scaled to fit would confirm any drift in size."""
+        rim = round(len(self.mask) * (1 - np.clip(window.side / self.side, KEY_ZOOM**-2, 1)) / 2)
+        kept = slice(rim, len(self.mask) - rim)
+        # Standardised after the crop, so that its colours can be compared with the window's.
+        patch = Patch(self.patch.pixels[:, kept, kept], self.patch.valid[kept, kept])
+        return Example(three_channels(patch), self.mask[kept, kept])
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,24 @@ def halves(piece: Piece, attempt: Attempt, image: Plane, clicks: ClickNet, grown
     return Piece.tight(piece.box, one), Piece.tight(piece.box, other)
 
 
+def with_sister(piece: Piece, attempt: Attempt, image: Plane, clicks: ClickNet) -> Piece | None:
+    """The piece and a free object of like size in the rest of its guide, which the network has dropped as a leak."""
+    window, guide = attempt.window, attempt.guide
+    box = window.clipped(image.shape)
+    assert box is not None
+    assert guide.others is not None
+    own, taken = piece.on(box), window.paste(guide.others, box) > 0.5
+    rest = (window.paste(guide.mask, box) > 0.5) & ~own & ~taken
+    if not rest.any():
+        return None
+    estimate = clicks.estimate([Prompt(image, deepest(Piece(box, rest))[1][None])])[0]
+    sister = estimate.window.paste(estimate.logits, box, fill=-9.0) > 0
+    if not 0.5 < (sister & ~taken).sum() / piece.area < 2 or rest[sister].mean() < LEAST_SHARE:
+        return None
+    # A cell that merely shrinks has a neighbour pressed against it.
+    return Piece.tight(box, own | (sister & ~taken)) if signed_distance(own)[sister].max() < -1 else None
+
+
 def _across_seam(mask: np.ndarray) -> np.ndarray | None:
     parts = components(mask)
     areas = np.bincount(parts.ravel())[1:]

@@ -14,6 +14,7 @@ from ..features.plane import Stack
 from ..features.window import as_patch
 
 MOST_SIDE = 700  # larger frames are read with a stride
+NEAR = 4  # cells of the correlation
 LEAST_SIDE = 32  # that the flow solver takes
 
 
@@ -51,7 +52,9 @@ def _jump(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     spectrum = np.fft.rfft2(second) * np.fft.rfft2(first).conj()
     match = np.fft.irfft2(spectrum / np.sqrt(np.abs(spectrum) + 1e-6), first.shape)
     peak = np.array(np.unravel_index(match.argmax(), match.shape))
-    if match.max() < 1.5 * match[0, 0] or match.max() < 5 * match.std():
+    # Among objects that look alike, one matches any other. A small shift is the likelier, and flow can follow it.
+    near = np.roll(match, (NEAR, NEAR), (0, 1))[: 2 * NEAR + 1, : 2 * NEAR + 1]
+    if match.max() < 1.3 * near.max() or match.max() < 5 * match.std():
         return np.zeros(2, np.float32)
     half = np.array(match.shape) // 2
     return np.asarray(((peak + half) % match.shape - half)[::-1] * scale, np.float32)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from ..features.guide import Example, Guide, View, cover, grid_size, window_for
+from ..features.guide import Example, Guide, Keyframe, View, cover, grid_size, window_for
 from ..features.masks import Piece, components, signed_distance
 from ..features.plane import Plane, Stack
 from ..features.window import Window
@@ -17,14 +17,13 @@ from .plan import Leg
 
 PATIENCE = 2  # frames in a row that an object may be missing from, as when the camera drops one
 LEAST_LIKENESS, LIKENESS_AFTER_GAP = 0.15, 0.5
-KEY_ZOOM = 1.3
 FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and only its blur is left
 
 
 @dataclass(eq=False)
 class Follower:
     leg: Leg
-    key: Example
+    key: Keyframe
     key_piece: Piece
     key_contrast: float
     single: bool  # its keyframe is in one part
@@ -37,7 +36,7 @@ class Follower:
 
     @classmethod
     def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
-        key, last = (Example.of(stack[leg.start], piece, wider) for wider in (KEY_ZOOM, 1))
+        key, last = Keyframe.of(stack[leg.start], piece), Example.of(stack[leg.start], piece)
         single = components(piece.mask).max() == 1
         return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece, last)
 
@@ -45,8 +44,7 @@ class Follower:
         window = window_for(self.piece)
         rows, cols = np.rint(drift.shift(self.piece, self.frame, frame)).astype(int)
         window = Window(window.top + int(rows), window.left + int(cols), window.side)
-        # At this window's scale, where it can be: a keyframe scaled to fit would confirm any drift in size.
-        key = self.key.middle(np.clip(window.side / window_for(self.key_piece).side / KEY_ZOOM, KEY_ZOOM**-2, 1))
+        key = self.key.like(window)
         return window, Guide.carried(View.of(stack[frame], window, grid_size(window)), self.last, key)
 
     def recognises(self, guide: Guide) -> bool:
@@ -54,6 +52,8 @@ class Follower:
         near = cv2.dilate((guide.mask > 0.5).view(np.uint8), np.ones((9, 9), np.uint8)).view(bool) & guide.view.valid
         if not near.any():
             return False
+        if self.missed and guide.others is not None and (guide.others * guide.mask).sum() > 0.3 * guide.mask.sum():
+            return False  # what looks like it is another object
         now, then = (cv2.blur(grey, (3, 3))[near] for grey in (guide.view.image[0], guide.earlier))
         now, then = now - now.mean(), then - then.mean()
         likeness = now @ then / (np.sqrt((now @ now) * (then @ then)) + 1e-6)

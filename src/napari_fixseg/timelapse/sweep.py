@@ -16,13 +16,14 @@ from ..features.plane import Plane, Stack
 from ..features.window import Window
 from ..nets.clicks import ClickNet
 from ..nets.guided import GuidedNet
-from .division import by_clicks, halves
+from .division import by_clicks, halves, with_sister
 from .drift import Drift
 from .follower import PATIENCE, Follower, blended
 from .outline import SAME_OBJECT, Attempt, attempt_all, draw
 from .plan import Leg, Slot
 from .tracks import Row
 
+HALVED = 0.75  # of its last area
 RIPE = 1.25  # times its first area: an object this large may well divide
 MOST_GROWTH = 1.45  # in two frames; past this, two parts are the object and a neighbour
 
@@ -85,7 +86,10 @@ class Sweep:
                 going_on += self._miss(one, frame)
                 continue
             self._close_gap(one)
-            daughters = self._divide(one, piece, tried, frame) if one.leg.may_divide and not self.along_z else []
+            daughters = []
+            if one.leg.may_divide and not self.along_z:
+                piece = self._whole(one, piece, tried, frame)
+                daughters = self._divide(one, piece, tried, frame)
             for each, part in daughters or [(one, piece)]:
                 each.found(plane, frame, part)
                 going_on.append(each)
@@ -158,10 +162,20 @@ class Sweep:
         for frame in one.missed:
             self._lost(one.leg, frame)
 
+    def _whole(self, one: Follower, piece: Piece, tried: Attempt, frame: int) -> Piece:
+        """Both daughters, if a mask has halved because the network kept only one."""
+        if piece.area > HALVED * one.piece.area:
+            return piece
+        both = with_sister(piece, tried, self.stack[frame], self.clicks)
+        if both is None or halves(both, tried, self.stack[frame], self.clicks, True) is None:
+            return piece
+        was_a_leak = not one.split and by_clicks(one.piece, self.stack[one.frame], self.clicks) is not None
+        return piece if was_a_leak else both
+
     def _divide(self, one: Follower, piece: Piece, tried: Attempt, frame: int) -> list[tuple[Follower, Piece]]:
         """The daughters and their masks, once an object has been in two parts on two frames running."""
         grown = piece.area > RIPE * one.key_piece.area
-        before, now = one.split, halves(piece, tried, self.stack[frame], self.clicks, grown)
+        before, now = one.split, halves(piece, tried, self.stack[frame], self.clicks, grown or bool(one.split))
         if now is None:
             one.split = None
             return []
@@ -187,9 +201,9 @@ class Sweep:
             leg = one.leg._replace(label=self.highest, start=one.frame, parent=one.leg.label)
             daughters.append((Follower.start(leg, first, self.stack), part))
             if mother:
-                labels[first.box][first.mask] = leg.label
-                self.rows[one.frame, leg.label] = mother._replace(
-                    label=leg.label, parent=leg.parent, checksum=first.checksum
-                )
+                drawn = first.mask & (labels[first.box] == mother.label)
+                labels[first.box][drawn], checksum = leg.label, Piece.tight(first.box, drawn).checksum
+                row = mother._replace(label=leg.label, parent=leg.parent, checksum=checksum, lost=not checksum)
+                self.rows[one.frame, leg.label] = row
         self.out[one.frame] = labels
         return daughters
