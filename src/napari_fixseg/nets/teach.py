@@ -31,7 +31,7 @@ ENOUGH = 16  # objects, to hold a fifth of them back
 MOST_SCORED = 24
 BATCH, RATE = 8, 8e-4
 # A few objects are soon learnt by heart. So the weights move only as far as most of the gain needs.
-BLENDS, MOST_OF_GAIN = (0.4, 0.7, 1.0), 0.75
+BLENDS, MOST_OF_GAIN = (0.3, 0.55, 1.0), 0.6
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
 
 
