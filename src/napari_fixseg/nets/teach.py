@@ -32,6 +32,7 @@ MOST_SCORED = 24
 BATCH, RATE = 8, 8e-4
 # A few objects are soon learnt by heart. So the weights move only as far as most of the gain needs.
 BLENDS, MOST_OF_GAIN = (0.3, 0.55, 1.0), 0.6
+MOST_FORGONE = 0.08  # IoU: a large gain is a new kind of object, which must be learnt in full
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
 
 
@@ -98,7 +99,7 @@ class _Course:
         if steps:
             blends = [_blend(earlier, net, share) for share in BLENDS]
             scores = [score(for_inference(blend)) for blend in blends]
-            enough = min(max(scores), before + MOST_OF_GAIN * (max(scores) - before))
+            enough = max(scores) - np.clip((1 - MOST_OF_GAIN) * (max(scores) - before), 0, MOST_FORGONE)
             net, after = next(pair for pair in zip(blends, scores, strict=True) if pair[1] >= enough)
         self.report[name] = {"before": before, "after": after, "steps": steps, "improved": after > before}
         return net if after > before else earlier
