@@ -35,6 +35,7 @@ class _Job:
 
     @classmethod
     def of(cls, stack: Any, labels: Any, channel_axis: int | None, out: Any, frames: Any) -> _Job:
+        labels = labels.labels if isinstance(labels, Tracks) else labels
         stack, labels = as_stack(stack, channel_axis), as_array(labels, "labels")
         check_shape("labels", labels.shape, stack.shape)
         if out is None:
@@ -122,7 +123,7 @@ def propagate(
         Keyframes are unchanged. The labels are a zarr array if an input is lazy.
     """
     earlier = as_rows(labels.table) if isinstance(labels, Tracks) else []
-    job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
+    job = _Job.of(stack, labels, channel_axis, out, frames)
     model, count = as_model(model), len(job.stack)
     nets = _networks(model, device)
     if any(not 0 <= row.frame < count for row in earlier):
@@ -168,7 +169,7 @@ def refine(
     (frames, rows, columns) integers
         The same ids on the same frames. A zarr array if an input is lazy.
     """
-    job = _Job.of(stack, labels.labels if isinstance(labels, Tracks) else labels, channel_axis, out, frames)
+    job = _Job.of(stack, labels, channel_axis, out, frames)
     nets = _networks(as_model(model), device)
     present = job.scan()
     if not any(frame in job.frames and (ids is None or label in ids) for frame, label in present):

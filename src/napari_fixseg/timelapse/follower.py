@@ -11,6 +11,7 @@ from ..features.guide import Example, Guide, Keyframe, View, cover, grid_size, w
 from ..features.masks import Piece, components, signed_distance
 from ..features.plane import Plane, Stack
 from ..features.window import Window
+from .division import Pair
 from .drift import Drift
 from .outline import Attempt
 from .plan import Leg
@@ -30,7 +31,7 @@ class Follower:
     frame: int  # the last on which it was found
     piece: Piece
     last: Example
-    split: tuple[Piece, Piece] | None = None  # on the last frame, awaiting this frame's word
+    split: Pair | None = None  # on the last frame, awaiting this frame's word
     missed: list[int] = field(default_factory=list)
     older_area: float = np.inf  # on the frame before the last
 
