@@ -39,7 +39,7 @@ from napari_fixseg.io.sheets import MOST_BYTES, MOST_LINES
 from napari_fixseg.io.source import MOST_PLANES, MOST_SIDE
 from napari_fixseg.io.writing import MOST_PNG, save_labels
 
-MOST_VALUES = 300_000_000  # as in nets.examples, which would load torch into every process
+MOST_VALUES = 300_000_000  # as in training.examples, which would load torch into every process
 
 Job = Callable[[], object]
 

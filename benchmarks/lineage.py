@@ -18,7 +18,7 @@ import numpy as np
 from skimage.draw import polygon
 
 import napari_fixseg as fs
-from napari_fixseg.features.masks import pieces_of
+from napari_fixseg.features.masks import masks_of
 
 MATCH = 0.3  # IoU
 FRAMES_OFF = 1  # by which a division may be early or late
@@ -27,7 +27,7 @@ FRAMES_OFF = 1  # by which a division may be early or late
 def matches(result: np.ndarray, truth: np.ndarray) -> dict[int, int]:
     """For each of our objects on a frame, the reference object that it is, or 0."""
     areas, found = np.bincount(truth.ravel()), {}
-    for label, piece in pieces_of(result).items():
+    for label, piece in masks_of(result).items():
         shared = np.bincount(truth[piece.box][piece.mask], minlength=len(areas))
         overlap = shared / (areas + piece.area - shared)
         overlap[0] = 0
@@ -57,12 +57,12 @@ def long_movie(frames: np.ndarray, truth: np.ndarray) -> None:
     """Each object of the first frame, for as long as the reference keeps its id."""
     lives: dict[int, list[int]] = {}
     for frame, plane in enumerate(truth):
-        for label in pieces_of(plane):
+        for label in masks_of(plane):
             lives.setdefault(label, []).append(frame)
     tracks = from_first_frame(frames, truth)
     found = [matches(*pair) for pair in zip(tracks.labels, truth, strict=True)]
     ends, unbroken, possible = Counter[str](), [], []
-    for label in pieces_of(truth[0]):
+    for label in masks_of(truth[0]):
         wrong = next((frame for frame in lives[label] if found[frame].get(label) != label), None)
         unbroken.append(sum(wrong is None or frame < wrong for frame in lives[label]))
         possible.append(len(lives[label]))
@@ -96,7 +96,7 @@ def bacteria(folder: Path) -> None:
     counts = Counter[str]()
     for frames, truth, born in chambers(folder):
         tracks = from_first_frame(frames, truth)
-        family = set(pieces_of(truth[0]))
+        family = set(masks_of(truth[0]))
         for _, mother, daughter in sorted(born):
             family |= {daughter} if mother in family else set()
         expected = [division for division in born if division[1] in family]

@@ -13,7 +13,7 @@ import zarr
 from napari.components import ViewerModel
 
 from napari_fixseg import layers
-from napari_fixseg.features.masks import pieces_of
+from napari_fixseg.features.masks import masks_of
 from napari_fixseg.layers.axes import Geometry, full_data
 from napari_fixseg.layers.ledger import Ledger
 from napari_fixseg.layers.state import remembered
@@ -44,7 +44,7 @@ def scatter(plane, count):
 def movie(viewer, folder, frames):
     image, labels = blank(viewer, folder / "movie.zarr", (frames, 1024, 1024), 1)
     plane = scatter(np.zeros((1024, 1024), np.int32), 50)
-    sums = {label: piece.checksum for label, piece in pieces_of(plane).items()}
+    sums = {label: piece.checksum for label, piece in masks_of(plane).items()}
     for frame in range(frames):
         labels.data[frame] = plane
     rows = [Row(frame, label, frame == 0, checksum=one) for frame in range(frames) for label, one in sums.items()]

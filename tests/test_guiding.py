@@ -11,8 +11,8 @@ from napari_fixseg.features.window import Window
 from napari_fixseg.nets.device import CPU, as_device
 from napari_fixseg.nets.flow import window_flow
 from napari_fixseg.nets.inputs import network_inputs
-from napari_fixseg.nets.scenes.growth import growing
 from napari_fixseg.nets.views import views
+from napari_fixseg.training.scenes.growth import growing
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 windows = st.builds(Window, st.integers(-20, 230), st.integers(-20, 230), st.integers(40, 125))

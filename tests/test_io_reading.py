@@ -23,10 +23,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from PIL import Image, ImageOps
 
+from napari_fixseg.arrays.tiles import chunk_box
 from napari_fixseg.io import video
 from napari_fixseg.io.lazy import cached
 from napari_fixseg.io.reading import open_labels, open_picture, positions
-from napari_fixseg.tiles import chunk_box
 
 SHARED = Path(__file__).parents[2] / "shared/data/files"
 

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_fixseg as fs
-from napari_fixseg import arrays, tiles
+from napari_fixseg import arrays
+from napari_fixseg.arrays import tiles
 from napari_fixseg.features import nearby
 from napari_fixseg.features.plane import Plane
 from napari_fixseg.layers import slide

@@ -18,13 +18,13 @@ from scipy import ndimage
 import napari_fixseg as fs
 from napari_fixseg.features.colour import standardise, three_channels
 from napari_fixseg.features.window import Patch
-from napari_fixseg.nets import fit, recipe, teach
-from napari_fixseg.nets.augment import Frame, augmented
 from napari_fixseg.nets.guided import GuidedNet
 from napari_fixseg.nets.model import SHIPPED
 from napari_fixseg.nets.paper import window_inputs
 from napari_fixseg.nets.pspnet import colour_coded, resnet_shape
 from napari_fixseg.nets.unet import for_inference
+from napari_fixseg.training import fit, recipe, teach
+from napari_fixseg.training.augment import Frame, augmented
 
 transformers = pytest.importorskip("transformers")
 

@@ -8,8 +8,8 @@ from pictures import disc, noisy
 
 import napari_fixseg as fs
 from napari_fixseg.nets import pretrain
-from napari_fixseg.nets.scenes import procedural
-from napari_fixseg.nets.scenes.scene import Scene, reframed
+from napari_fixseg.training.scenes import procedural
+from napari_fixseg.training.scenes.scene import Scene, reframed
 
 
 @pytest.mark.parametrize("kind", procedural.KINDS)

@@ -9,9 +9,9 @@ import torch
 from pictures import disc, iou, moving, noisy, only
 
 import napari_fixseg as fs
-from napari_fixseg.nets import teach
-from napari_fixseg.nets.examples import as_planes, gather
 from napari_fixseg.nets.model import SHIPPED
+from napari_fixseg.training import teach
+from napari_fixseg.training.examples import as_planes, gather
 
 CENTRES = [(40 + 64 * row, 40 + 64 * col) for row in range(4) for col in range(5)]
 

@@ -12,7 +12,8 @@ from scipy import ndimage
 import napari_fixseg as fs
 from napari_fixseg import layers
 from napari_fixseg.layers.teaching import TeachJob
-from napari_fixseg.nets import pspnet, teach
+from napari_fixseg.nets import pspnet
+from napari_fixseg.training import teach
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import disc, iou
 
-from napari_fixseg.features.masks import Piece, pieces_of, share_out, touching
+from napari_fixseg.features.masks import CroppedMask, masks_of, share_out, touching
 from napari_fixseg.features.plane import Plane
 from napari_fixseg.features.polar import OFFSETS, Polar
 from napari_fixseg.features.window import Window, overlap, whole
@@ -49,7 +49,7 @@ def test_polar_cells_are_read_from_their_offsets_and_map_back():
 def test_contested_pixels_go_to_the_strongest_claim_and_none_is_lost(seed):
     rng = np.random.default_rng(seed)
     masks, claims = rng.random((4, 8, 8)) < 0.5, rng.integers(0, 3, (4, 8, 8))
-    shares = share_out([Piece(whole((8, 8)), mask) for mask in masks], list(claims))
+    shares = share_out([CroppedMask(whole((8, 8)), mask) for mask in masks], list(claims))
     winner = np.where(masks, claims, -1).argmax(0)
     for i, share in enumerate(shares):
         assert np.array_equal(share.mask, masks[i] & (winner == i))
@@ -57,7 +57,7 @@ def test_contested_pixels_go_to_the_strongest_claim_and_none_is_lost(seed):
 
 def test_huge_ids_cost_no_more_than_small_ones():
     labels = np.array([[0, 2**31 - 1, 2**31 - 1], [5, 0, 0]], np.int32)
-    assert {label: piece.area for label, piece in pieces_of(labels).items()} == {5: 1, 2**31 - 1: 2}
+    assert {label: piece.area for label, piece in masks_of(labels).items()} == {5: 1, 2**31 - 1: 2}
 
 
 @quick

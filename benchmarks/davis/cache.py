@@ -12,9 +12,9 @@ from torch import nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from napari_fixseg.nets.augment import Frame, augmented
 from napari_fixseg.nets.pspnet import PSPNet, motion_picture, pretrained, resnet_shape
 from napari_fixseg.nets.unet import for_inference
+from napari_fixseg.training.augment import Frame, augmented
 
 TAPS, MOTION_TAPS = (32, 64, 128, 128), (16, 32, 32, 32)
 CROP, ZOOM = (384, 512), (0.65, 1.5)

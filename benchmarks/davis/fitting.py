@@ -11,11 +11,11 @@ from measures import region
 from safetensors import safe_open
 from torch.nn import functional
 
-from napari_fixseg.nets import recipe
-from napari_fixseg.nets.fit import Optimiser, mask_loss, schedule
 from napari_fixseg.nets.guided import GuidedNet
 from napari_fixseg.nets.pspnet import resnet_shape
-from napari_fixseg.nets.scenes.motion import spoiled
+from napari_fixseg.training import recipe
+from napari_fixseg.training.fit import Optimiser, mask_loss, schedule
+from napari_fixseg.training.scenes.motion import spoiled
 
 STRIDES = {"look0": 4, "look1": 8, "look2": 16, "look3": 32, "move0": 8, "move1": 16, "move2": 32, "move3": 64}
 STRIDES |= {"pictures": 2, "masks": 2}

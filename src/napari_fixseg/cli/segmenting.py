@@ -8,6 +8,7 @@ from dataclasses import fields
 import numpy as np
 
 from ..arrays import as_ids, check_shape
+from ..arrays.tiles import Tiles
 from ..features.nearby import read_once
 from ..fixation.api import cut_into
 from ..fixation.objects import Cutter, as_edges, as_points
@@ -15,7 +16,6 @@ from ..fixation.sources import motion_at
 from ..io.planes import Planes
 from ..io.reading import open_labels, open_picture, positions
 from ..settings import CutSettings
-from ..tiles import Tiles
 from .context import Context
 from .edges import Edges
 from .inputs import Inputs, plane_of

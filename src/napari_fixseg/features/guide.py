@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .colour import three_channels
-from .masks import Piece
+from .masks import CroppedMask
 from .plane import Plane
 from .window import Patch, Window, corners, resize
 
@@ -17,7 +17,7 @@ KEY_ZOOM = 1.3
 APPEARANCE, MOTION = 14, 4  # input channels of the two encoders
 
 
-def window_for(piece: Piece) -> Window:
+def window_for(piece: CroppedMask) -> Window:
     return Window.around(corners(piece.box) + np.array([[-0.5], [0.5]]), MARGIN)
 
 
@@ -38,7 +38,7 @@ class View(NamedTuple):
         return cls(three_channels(patch), patch.valid)
 
 
-def cover(window: Window, piece: Piece, size: int) -> np.ndarray:
+def cover(window: Window, piece: CroppedMask, size: int) -> np.ndarray:
     """The share of each cell of a window's grid that a piece covers."""
     local = Window(window.top - piece.box[0].start, window.left - piece.box[1].start, window.side)
     return local.cover(Plane(piece.mask), size, np.asarray)
@@ -58,7 +58,7 @@ class Example(NamedTuple):
 class Keyframe:
     """An object on its keyframe, with room round it to be shown at the scale of a later window."""
 
-    def __init__(self, plane: Plane, piece: Piece) -> None:
+    def __init__(self, plane: Plane, piece: CroppedMask) -> None:
         own = window_for(piece)
         window, size = Window.centred(corners(own.box).mean(0), own.side * KEY_ZOOM), round(grid_size(own) * KEY_ZOOM)
         self.patch, self.mask, self.side = window.sample(plane, size), cover(window, piece, size), window.side

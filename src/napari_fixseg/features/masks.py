@@ -13,14 +13,14 @@ from scipy import ndimage
 from .window import Box, bounds, corners, overlap, within
 
 
-class Piece(NamedTuple):
+class CroppedMask(NamedTuple):
     """A mask inside a box of the image."""
 
     box: Box
     mask: np.ndarray
 
     @classmethod
-    def tight(cls, box: Box, mask: np.ndarray) -> Piece:
+    def tight(cls, box: Box, mask: np.ndarray) -> CroppedMask:
         """The piece cropped to its pixels. An empty one keeps a single false pixel."""
         inner = bounds(mask) or (slice(0, 1), slice(0, 1))
         rows, cols = (slice(a.start + b.start, a.stop + b.start) for a, b in zip(inner, box, strict=True))
@@ -53,7 +53,7 @@ class Piece(NamedTuple):
         return held
 
 
-def pieces_of(labels: np.ndarray) -> dict[int, Piece]:
+def masks_of(labels: np.ndarray) -> dict[int, CroppedMask]:
     """Each object in a plane of labels."""
     if not labels.any():
         return {}
@@ -63,7 +63,9 @@ def pieces_of(labels: np.ndarray) -> dict[int, Piece]:
         ids = np.unique(labels[labels != 0])
         dense = np.searchsorted(ids, labels, side="right")
     return {
-        int(i): Piece(box, labels[box] == i) for i, box in zip(ids, ndimage.find_objects(dense), strict=True) if box
+        int(i): CroppedMask(box, labels[box] == i)
+        for i, box in zip(ids, ndimage.find_objects(dense), strict=True)
+        if box
     }
 
 
@@ -83,7 +85,7 @@ def depth(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(padded, cv2.DIST_L2, 5)[1:-1, 1:-1]
 
 
-def deepest(piece: Piece) -> tuple[float, np.ndarray]:
+def deepest(piece: CroppedMask) -> tuple[float, np.ndarray]:
     """A piece's greatest depth, and where in the image that is."""
     depths = depth(piece.mask)
     return float(depths.max()), corners(piece.box)[0] + np.unravel_index(depths.argmax(), depths.shape)
@@ -122,7 +124,7 @@ def touching(boxes: Sequence[Box], others: Sequence[Box] | None = None) -> list[
     return found
 
 
-def share_out(pieces: Sequence[Piece], claims: Sequence[np.ndarray]) -> list[Piece]:
+def share_out(pieces: Sequence[CroppedMask], claims: Sequence[np.ndarray]) -> list[CroppedMask]:
     """Give each contested pixel to the piece with the strongest claim on it, and to the earlier one in a tie."""
     shares = []
     for i, others in enumerate(touching([piece.box for piece in pieces])):
@@ -133,5 +135,5 @@ def share_out(pieces: Sequence[Piece], claims: Sequence[np.ndarray]) -> list[Pie
             mine, theirs = within(shared, box), within(shared, pieces[j].box)
             beaten = np.less_equal if j < i else np.less
             mask[mine] &= ~(pieces[j].mask[theirs] & beaten(claims[i][mine], claims[j][theirs]))
-        shares.append(Piece(box, mask))
+        shares.append(CroppedMask(box, mask))
     return shares

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..tiles import Tiles
+from ..arrays.tiles import Tiles
 from .plane import Plane
 
 GRID = 128  # pixels; reads end on these lines, so that the next click nearby finds its part too

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_ids, check_shape
+from ..arrays.tiles import Tiles, regions
 from ..features.edges import response
 from ..features.nearby import read_once
 from ..features.plane import Plane, as_array, as_plane
 from ..features.window import Window, as_patch, within
 from ..progress import Progress
 from ..settings import CutSettings
-from ..tiles import Tiles, regions
 from .objects import Cutter, as_edges, as_points, prompts_for
 from .sources import Motion
 

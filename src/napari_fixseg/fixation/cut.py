@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..features.colour import colour
-from ..features.masks import Piece, cells_of, depth, parts_at
+from ..features.masks import CroppedMask, cells_of, depth, parts_at
 from ..features.texture import texture
 from ..features.window import within
 from ..settings import CutSettings
@@ -24,7 +24,7 @@ SURE = 3.0  # cells whose logit is past this stay as the network has them
 CUE_SHARE, LENGTH_SHARE = 0.06, 0.25
 
 
-def cut(field: Field, settings: CutSettings, source: Fixed | None) -> tuple[Piece, Field]:
+def cut(field: Field, settings: CutSettings, source: Fixed | None) -> tuple[CroppedMask, Field]:
     """The object, and the field that it was cut on."""
     if field.logits is not None:
         field = replace(field, logits=_obeying(field.grid, field.logits))
@@ -53,7 +53,7 @@ def cut(field: Field, settings: CutSettings, source: Fixed | None) -> tuple[Piec
         grid, mask = finish(grid, mask, None if field.logits is None else gain, source, settings)
     box = grid.window.clipped(grid.prompt.image.shape)
     assert box is not None
-    return Piece.tight(box, mask[within(box, grid.window.box)]), field
+    return CroppedMask.tight(box, mask[within(box, grid.window.box)]), field
 
 
 def _state(field: Field, disowned: np.ndarray | None = None) -> np.ndarray:

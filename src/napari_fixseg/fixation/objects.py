@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from ..arrays import as_ids, check_shape
 from ..features.edges import FILTERS
-from ..features.masks import Piece, cells_of, depth, share_out
+from ..features.masks import CroppedMask, cells_of, depth, share_out
 from ..features.plane import Plane, as_plane
 from ..features.prompt import Prompt
 from ..features.window import Box, Window, corners
@@ -29,7 +29,7 @@ SHARED_WITHIN = 1.5  # a background point corrects the objects within this many 
 
 
 class Cut(NamedTuple):
-    piece: Piece
+    piece: CroppedMask
     window: Window
     edges: np.ndarray  # on the window's grid
 
@@ -144,17 +144,17 @@ class Cutter:
                 yield learned(prompt, estimate, self.motion, self.settings), None
 
 
-def _permitted(piece: Piece, prompt: Prompt) -> Piece:
+def _permitted(piece: CroppedMask, prompt: Prompt) -> CroppedMask:
     """Without the pixels that are not finite or are taken, which a fixation may have been put on."""
     mask = piece.mask
     if prompt.image.data.dtype.kind == "f":
         mask = mask & np.isfinite(prompt.image.read(*piece.box)).all(0)
     if prompt.finished:
         mask = mask & ~prompt.taken(prompt.finished.read(*piece.box)[0])
-    return Piece(piece.box, mask)
+    return CroppedMask(piece.box, mask)
 
 
-def _claim(piece: Piece, prompt: Prompt) -> np.ndarray:
+def _claim(piece: CroppedMask, prompt: Prompt) -> np.ndarray:
     claim = depth(piece.mask)
     claim[cells_of(prompt.inside - corners(piece.box)[0], claim.shape)] = np.inf
     return claim

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tiles import cover
+from ..arrays.tiles import cover
 
 Box = tuple[slice, ...]  # a slice for each axis: inside the array, not empty, and with a positive step
 Shape = tuple[int, ...]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..tiles import chunk_box
+from ..arrays.tiles import chunk_box
 from .lazy import TILE, LazyArray, Shape, cached, check_chunk
 from .source import ONLY, Positions, Source, named
 from .units import calibration

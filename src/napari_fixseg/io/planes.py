@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_ids
+from ..arrays.tiles import Tiles
 from ..progress import Progress
-from ..tiles import Tiles
 from .lazy import TILE, Shape
 
 Tile = tuple[int, int, np.ndarray]  # the first row and column, and the labels

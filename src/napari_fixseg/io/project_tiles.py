@@ -17,7 +17,7 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore
 
 from ..arrays import CHUNK
-from ..tiles import Tiles, chunk_box, regions
+from ..arrays.tiles import Tiles, chunk_box, regions
 from .planes import stored_chunks
 
 Place = tuple[int, ...]  # of a tile, counted in tiles

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from ..tiles import chunk_box
+from ..arrays.tiles import chunk_box
 from .lazy import TILE, LazyArray, Shape, cached
 from .source import Positions, Source, blaming, named
 from .units import Step, calibration, factor, known

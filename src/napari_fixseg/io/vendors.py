@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tiles import chunk_box
+from ..arrays.tiles import chunk_box
 from .lazy import Shape, cached
 from .source import Positions, Source, named
 from .units import calibration

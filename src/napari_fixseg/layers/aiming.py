@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from napari.layers import Image, Labels, Points
 
-from ..features.masks import Piece, deepest
+from ..features.masks import CroppedMask, deepest
 from ..features.window import Window, corners
 from .axes import Geometry, full_data
 from .points import add_points, ids_of, locate, pen_of, pixels_of, set_ids
@@ -55,7 +55,7 @@ class Click:
 
     def _anchor(self, label: int) -> None:
         """A mask that has no point gets one, or the new point alone would decide what becomes of it."""
-        if label > 0 and label not in self.others and (piece := Piece.tight(self.box, self.seen == label)).area:
+        if label > 0 and label not in self.others and (piece := CroppedMask.tight(self.box, self.seen == label)).area:
             geometry = self.geometry
             anchor = pixels_of(self.points, geometry, viewer_of(self.points))[-1]
             anchor[[geometry.row_axis, geometry.col_axis]] = far_from(piece, self.place)
@@ -69,8 +69,8 @@ def missed(points: Points, geometry: Geometry) -> bool:
     return bool(((at < -0.5) | (at >= np.take(geometry.data.shape, axes) - 0.5)).any())
 
 
-def far_from(piece: Piece, place: np.ndarray) -> np.ndarray:
+def far_from(piece: CroppedMask, place: np.ndarray) -> np.ndarray:
     """A point deep in a piece, and well away from `place`."""
     rows, cols = np.ogrid[piece.box]
     away = np.hypot(rows - place[0], cols - place[1])
-    return deepest(Piece(piece.box, piece.mask & (away >= np.median(away[piece.mask]))))[1]
+    return deepest(CroppedMask(piece.box, piece.mask & (away >= np.median(away[piece.mask]))))[1]

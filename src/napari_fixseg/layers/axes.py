@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer
 
+from ..arrays.tiles import Tiles
 from ..features.plane import Plane, Stack, as_array, as_plane
-from ..tiles import Tiles
 from . import slide
 from .sliders import pixel_in_view
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels
 
-from ..features.masks import pieces_of
+from ..features.masks import masks_of
 from ..timelapse.tracks import Row, as_rows
 from .stacks import StackJob
 from .visiting import visit
@@ -31,7 +31,7 @@ class DoubtJob(StackJob):
             return None
         row, frames = self.places[self.number], self.frames(self.labels)
         nearest = min((one.frame for one in self.seen if one.label == row.label), key=lambda at: abs(at - row.frame))
-        piece = pieces_of(frames[nearest]).get(row.label)
+        piece = masks_of(frames[nearest]).get(row.label)
         centre = piece.centre if piece else np.divide(frames.shape[1:], 2)
         plane = self.stack[row.frame]
         at = {**plane.at, plane.row_axis: centre[0], plane.col_axis: centre[1]}

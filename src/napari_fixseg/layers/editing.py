@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer
 
+from ..arrays.tiles import Tiles
 from ..features.plane import Plane
 from ..features.window import Box
 from ..progress import Progress
-from ..tiles import Tiles
 from . import slide
 from .axes import Geometry, full_data
 from .state import remembered

@@ -11,10 +11,10 @@ import numpy as np
 from napari.layers import Image, Labels
 
 from ..arrays import as_ids
-from ..features.masks import Piece, pieces_of
+from ..arrays.tiles import Tiles
+from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Frames as PlainFrames
 from ..features.plane import Plane, Stack
-from ..tiles import Tiles
 from ..timelapse.plan import Slot, sort_out
 from ..timelapse.tracks import Row
 from .axes import Position
@@ -45,12 +45,12 @@ def _occupied(frames: Any) -> list[int]:
     return list(range(frames.shape[0]))
 
 
-def scan(frames: Any) -> Iterator[tuple[int, np.ndarray, dict[int, Piece]]]:
+def scan(frames: Any) -> Iterator[tuple[int, np.ndarray, dict[int, CroppedMask]]]:
     """Each frame that holds something, with its labels and its objects."""
     for frame in _occupied(frames):
         if (plane := frames[frame]).any():
             plane = as_ids(plane, "labels").copy()  # the user may paint meanwhile
-            yield frame, plane, pieces_of(plane)
+            yield frame, plane, masks_of(plane)
 
 
 def checksums_of(frames: Any) -> dict[Slot, int]:

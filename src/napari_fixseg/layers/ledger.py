@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from ..features.plane import Plane
 from ..features.window import Box, Window, corners, union
 from .axes import Geometry, Position
@@ -30,14 +30,14 @@ MOST_REMOVED = 200  # objects; one that undo brings back from before those count
 class State(NamedTuple):
     """One object on one plane."""
 
-    piece: Piece
-    added: Piece  # by the user's brush
-    erased: Piece
+    piece: CroppedMask
+    added: CroppedMask  # by the user's brush
+    erased: CroppedMask
     inputs: tuple[int, int] | None = None  # checksums of the points that it was cut from, and of all else
 
     @classmethod
-    def plain(cls, piece: Piece, users: bool) -> State:
-        nothing = Piece.tight(piece.box, np.zeros_like(piece.mask))
+    def plain(cls, piece: CroppedMask, users: bool) -> State:
+        nothing = CroppedMask.tight(piece.box, np.zeros_like(piece.mask))
         return cls(piece, piece if users else nothing, nothing)
 
 
@@ -45,7 +45,7 @@ class State(NamedTuple):
 class History:
     states: deque[State]
     cut: Cut | None = None  # the latest, for its edge map
-    painted: Piece | None = None  # with this label, by the user, since we last wrote it
+    painted: CroppedMask | None = None  # with this label, by the user, since we last wrote it
 
     @classmethod
     def begin(cls, state: State) -> History:
@@ -62,7 +62,9 @@ class History:
         was = base.piece.on(box)
         painted = self.painted.on(box) if self.painted else np.False_
         added, erased = mask & (base.added.on(box) | painted | ~was), ~mask & (base.erased.on(box) | was)
-        return State(Piece.tight(box, mask), Piece.tight(box, added), Piece.tight(box, erased), base.inputs)
+        return State(
+            CroppedMask.tight(box, mask), CroppedMask.tight(box, added), CroppedMask.tight(box, erased), base.inputs
+        )
 
 
 @dataclass

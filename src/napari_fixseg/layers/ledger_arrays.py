@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..features.masks import Piece, pieces_of
+from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Stack
 from ..features.window import Window
 from ..timelapse.tracks import Row, as_rows, as_table
@@ -75,7 +75,7 @@ def pack(ledger: Ledger, geometry: Geometry, labels: Any) -> tuple[Tables, dict[
 
 
 def _masks_on(stack: Stack, frame: int) -> Masks:
-    return {(frame, label, piece.checksum) for label, piece in pieces_of(stack[frame].read()[0]).items()}
+    return {(frame, label, piece.checksum) for label, piece in masks_of(stack[frame].read()[0]).items()}
 
 
 def _standing(runs: Sequence[list[Row]], masks_on: Callable[[int], Masks]) -> list[Row]:
@@ -116,7 +116,7 @@ def unpack(tables: Tables, arrays: Mapping[str, np.ndarray], geometry: Geometry,
         for first_row, first_col, height, width in boxes:
             bits, masks = np.split(masks, [-(-height * width // 8)])
             box = slice(first_row, first_row + height), slice(first_col, first_col + width)
-            pieces.append(Piece(box, np.unpackbits(bits, count=height * width).reshape(height, width).view(bool)))
+            pieces.append(CroppedMask(box, np.unpackbits(bits, count=height * width).reshape(height, width).view(bool)))
         piece, added, erased = pieces
         history = History.begin(State(piece, added, erased, None if points < 0 else (points, context)))
         if size:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Tracks
 
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from .axes import Geometry, Position, full_data
 from .companions import add, companion
 from .editing import Change
@@ -21,7 +21,7 @@ Lineage = tuple[np.ndarray, dict[int, list[int]]]  # the centres, and each daugh
 WITNESSES = 32  # pixels of a frame, by which we can tell whether a run has been undone
 
 
-def centres_of(frame: int, pieces: Mapping[int, Piece]) -> list[Centre]:
+def centres_of(frame: int, pieces: Mapping[int, CroppedMask]) -> list[Centre]:
     return [(label, frame, *piece.centre) for label, piece in pieces.items()]
 
 

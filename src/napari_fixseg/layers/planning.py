@@ -13,7 +13,7 @@ import numpy as np
 from napari.layers import Labels, Layer
 
 from ..arrays import MAX_LABEL
-from ..features.masks import Piece, components, deepest
+from ..features.masks import CroppedMask, components, deepest
 from ..features.nearby import read_once
 from ..features.plane import Plane
 from ..features.prompt import Prompt
@@ -104,12 +104,12 @@ class Planner:
         plane = self.geometry.overlay(full_data(self.labels), position)
         return int(plane.data[plane.index(*place.astype(int).tolist())]) if self.highest else 0
 
-    def _found(self, position: Position, label: int, near: np.ndarray) -> tuple[Piece, bool]:
+    def _found(self, position: Position, label: int, near: np.ndarray) -> tuple[CroppedMask, bool]:
         """An object that we have not cut, and whether it is the user's own or came from propagation."""
         plane = self._plane(position)
         box = Window.centred(near, REACH if label <= self.highest else 1).clipped(plane.shape)
         assert box is not None
-        piece = Piece.tight(box, plane.read(*box)[0] == label)
+        piece = CroppedMask.tight(box, plane.read(*box)[0] == label)
         return piece, (label, piece.checksum) not in self.ledger.computed.get(position, ())
 
     def _task(self, position: Position, places: np.ndarray, ids: np.ndarray, pixels: bool) -> Task:
@@ -181,6 +181,6 @@ def _corrected(prompt: Prompt, state: State) -> Prompt:
     for own, (box, mask) in ((prompt.inside, state.added), (prompt.outside, state.erased)):
         parts = components(mask)
         largest = np.argsort(-np.bincount(parts.ravel())[1:], kind="stable")[:4] + 1
-        strokes = (deepest(Piece(box, parts == part)) for part in largest)
+        strokes = (deepest(CroppedMask(box, parts == part)) for part in largest)
         points.append(np.vstack([own, *(point for depth, point in strokes if depth >= LEAST_CORRECTION)]))
     return replace(prompt, inside=points[0], outside=points[1])

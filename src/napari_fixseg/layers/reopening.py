@@ -15,11 +15,11 @@ from napari.layers import Image, Labels, Layer, Points, Tracks
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.notifications import show_warning
 
+from ..arrays.tiles import Tiles
 from ..io.project import EDGE_MAP, WALLS, Overlay, Project, shipped_fingerprint
 from ..io.project_link import Link, sample_of
 from ..io.project_tiles import Packed
 from ..progress import Progress
-from ..tiles import Tiles
 from .axes import MOST_IN_MEMORY, Geometry, full_data
 from .companions import adopt, companion
 from .edges import show_edges

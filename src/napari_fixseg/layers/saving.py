@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 
+from ..arrays.tiles import Tiles
 from ..io.project import EDGE_MAP, SUFFIX, WALLS, Overlay, Project
 from ..io.project_link import Link, sample_of
 from ..progress import Progress
 from ..settings import CutSettings
-from ..tiles import Tiles
 from .axes import Geometry, full_data
 from .companions import companion, is_foreign, role_of
 from .contrast import Contrast

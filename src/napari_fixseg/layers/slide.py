@@ -18,9 +18,9 @@ import napari.layers
 import numpy as np
 from napari.utils.notifications import show_warning
 
+from ..arrays.tiles import Tiles
 from ..features.plane import Plane
 from ..features.window import Box, Window, bounds
-from ..tiles import Tiles
 
 COARSEST = 1024  # pixels a side
 MOST_STEPS = 100  # as in napari

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from ..features.window import union
 from .axes import Geometry, full_data
 from .ledger import Ledger
@@ -57,9 +57,9 @@ def _pixels(edit: Any) -> np.ndarray:
     return np.transpose(inside + [side.start for side in where])
 
 
-def _joined(piece: Piece | None, rows: np.ndarray, cols: np.ndarray) -> Piece:
+def _joined(piece: CroppedMask | None, rows: np.ndarray, cols: np.ndarray) -> CroppedMask:
     box = slice(int(rows.min()), int(rows.max()) + 1), slice(int(cols.min()), int(cols.max()) + 1)
     box = union(box, piece.box) if piece else box
     mask = piece.on(box) if piece else np.zeros([side.stop - side.start for side in box], bool)
     mask[rows - box[0].start, cols - box[1].start] = True
-    return Piece(box, mask)
+    return CroppedMask(box, mask)

@@ -12,7 +12,7 @@ from napari.layers import Image, Labels
 from napari.utils.events import EventEmitter
 
 from ..arrays import as_ids
-from ..features.masks import pieces_of
+from ..features.masks import masks_of
 from ..features.plane import Plane
 from .axes import Geometry, full_data
 from .editing import check_labels
@@ -91,7 +91,7 @@ class _Accepted:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         labels = as_ids(self.plane.read()[0], "labels").copy()
-        for label, piece in pieces_of(labels).items() if self.computed else ():
+        for label, piece in masks_of(labels).items() if self.computed else ():
             if (label, piece.checksum) in self.computed:
                 labels[piece.box][piece.mask] = 0
         return np.asarray(labels[index])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from napari.layers import Labels
 
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from ..features.plane import Plane
 from ..features.window import Window, union
 from .axes import Geometry, Position, full_data
@@ -47,7 +47,7 @@ def write_cuts(
         if cut:
             box = union(cut.piece.box, *([before.added.box] if before.added.area else []))
             mask = geometry.overlay(full_data(labels), position).read(*box)[0] == label
-            after = after._replace(piece=Piece.tight(box, mask), inputs=tasks[position].inputs[label])
+            after = after._replace(piece=CroppedMask.tight(box, mask), inputs=tasks[position].inputs[label])
         windows[position] += [one.window for one in (history.cut, cut) if one]
         history.states += [before, after]
         history.cut, history.painted = cut or history.cut, None

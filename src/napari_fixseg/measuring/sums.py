@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import MAX_LABEL, as_ids
+from ..arrays.tiles import regions
 from ..progress import Progress
-from ..tiles import regions
 from .boundary import Boundary
 from .tiles import Region, Series, tile_shape
 

@@ -29,6 +29,13 @@ def as_device(device: str | torch.device | None) -> torch.device:
     return chosen
 
 
+def fast_half(device: torch.device) -> bool:
+    """Whether the device does bfloat16 in hardware; elsewhere it is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def gpu_uuids() -> list[str]:
     return [str(torch.cuda.get_device_properties(i).uuid) for i in range(torch.cuda.device_count())]
 

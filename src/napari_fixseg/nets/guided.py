@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ..features.guide import APPEARANCE, MOTION
 from .clicks import ClickNet
-from .fit import fast_half
+from .device import fast_half
 from .paper import Detail, Paper, window_inputs
 from .pspnet import PSPNet, motion_picture, resized
 from .unet import Conv, UNet

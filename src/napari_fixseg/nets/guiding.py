@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..features.guide import Example, Guide, View, cover, grid_size, window_for
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from ..features.plane import Stack
 from ..features.window import Window
 from .guided import GuidedNet
@@ -28,7 +28,7 @@ class Request(NamedTuple):
     """An object to be outlined in `window`."""
 
     window: Window
-    piece: Piece  # with a `key`, on the neighbouring frame; without, on this one
+    piece: CroppedMask  # with a `key`, on the neighbouring frame; without, on this one
     neighbour: int
     key: Example | None = None
 

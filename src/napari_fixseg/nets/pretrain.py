@@ -15,16 +15,16 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from ..files import replacing
-from .click_lessons import ClickLessons, click_scores
+from ..training.click_lessons import ClickLessons, click_scores
+from ..training.fit import Optimiser, schedule
+from ..training.guided_lessons import Exercise, GuidedLessons, guided_scores, movie_exercises, still_exercise
+from ..training.scenes import procedural
+from ..training.scenes.corpus import Corpus
+from ..training.scenes.noise import Rng
+from ..training.scenes.scene import Scene
 from .clicks import ClickNet
-from .fit import Optimiser, schedule
 from .guided import GuidedNet
-from .guided_lessons import Exercise, GuidedLessons, guided_scores, movie_exercises, still_exercise
 from .model import SHIPPED, Model
-from .scenes import procedural
-from .scenes.corpus import Corpus
-from .scenes.noise import Rng
-from .scenes.scene import Scene
 from .unet import Net, for_inference
 
 BATCH, RATE, DECAY = 32, 2.5e-3, 0.05

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..features.colour import three_channels
 from ..features.flow import dense_flow, pixel_grid, warp
-from ..features.masks import Piece
+from ..features.masks import CroppedMask
 from ..features.plane import Stack
 from ..features.window import as_patch
 
@@ -24,7 +24,7 @@ class Drift:
         self._overview = lru_cache(5)(self._read)
         self._flow = lru_cache(4)(self._between)
 
-    def shift(self, piece: Piece, start: int, end: int) -> np.ndarray:
+    def shift(self, piece: CroppedMask, start: int, end: int) -> np.ndarray:
         """The rows and columns by which a piece on frame `start` has moved by frame `end`."""
         pixels = np.flatnonzero(piece.mask)
         within = np.divmod(pixels[:: len(pixels) // 200 + 1], piece.mask.shape[1])

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..features.guide import Guide, Keyframe, cover, window_for
-from ..features.masks import Piece, components, signed_distance
+from ..features.masks import CroppedMask, components, signed_distance
 from ..features.plane import Plane, Stack
 from ..features.window import Window
 from ..nets.guiding import Request
@@ -26,17 +26,17 @@ FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and onl
 class Follower:
     leg: Leg
     key: Keyframe
-    key_piece: Piece
+    key_piece: CroppedMask
     key_contrast: float
     single: bool  # its keyframe is in one part
     frame: int  # the last on which it was found
-    piece: Piece
+    piece: CroppedMask
     split: Pair | None = None  # on the last frame, awaiting this frame's word
     missed: list[int] = field(default_factory=list)
     older_area: float = np.inf  # on the frame before the last
 
     @classmethod
-    def start(cls, leg: Leg, piece: Piece, stack: Stack) -> Follower:
+    def start(cls, leg: Leg, piece: CroppedMask, stack: Stack) -> Follower:
         key, single = Keyframe(stack[leg.start], piece), components(piece.mask).max() == 1
         return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece)
 
@@ -63,15 +63,15 @@ class Follower:
         """Less than this is a ghost, left where the object was."""
         return max(4, self.piece.area * (0.4 if self.missed else 0.1))
 
-    def faded(self, plane: Plane, piece: Piece) -> bool:
+    def faded(self, plane: Plane, piece: CroppedMask) -> bool:
         return contrast(plane, piece) < FADED * self.key_contrast
 
-    def found(self, frame: int, piece: Piece) -> None:
+    def found(self, frame: int, piece: CroppedMask) -> None:
         self.older_area = self.piece.area
         self.frame, self.piece, self.missed = frame, piece, []
 
 
-def contrast(plane: Plane, piece: Piece) -> float:
+def contrast(plane: Plane, piece: CroppedMask) -> float:
     """The strength of an object's outline, in the image's own units."""
     window = window_for(piece)
     pixels = window.sample(plane, 32).pixels
@@ -79,7 +79,7 @@ def contrast(plane: Plane, piece: Piece) -> float:
     return float(np.percentile(steps, 90))
 
 
-def blended(attempt: Attempt, other: Piece, share: float) -> Attempt:
+def blended(attempt: Attempt, other: CroppedMask, share: float) -> Attempt:
     """An outline between the attempt's and another, which counts for `share`."""
     mask, size = attempt.logits > 0, len(attempt.logits)
     theirs = cover(attempt.window, other, size) > 0.5

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..features.guide import Guide
-from ..features.masks import Piece, components, iou, share_out, touching
+from ..features.masks import CroppedMask, components, iou, share_out, touching
 from ..features.plane import Plane, Stack
 from ..features.window import Window
 from ..nets.clicks import sureness
@@ -74,7 +74,7 @@ def _others(windows: Sequence[Window], labels: np.ndarray | None, guides: Sequen
     return found
 
 
-def draw(attempts: Sequence[Attempt], image: Plane, labels: np.ndarray) -> list[Piece]:
+def draw(attempts: Sequence[Attempt], image: Plane, labels: np.ndarray) -> list[CroppedMask]:
     """The masks at full resolution, clear of each other, of `labels`, and of pixels that are not finite."""
     pieces, claims = [], []
     for one in attempts:
@@ -83,5 +83,5 @@ def draw(attempts: Sequence[Attempt], image: Plane, labels: np.ndarray) -> list[
         mask = (claims[-1] > 0) & (labels[box] == 0)
         if image.data.dtype.kind == "f":
             mask &= np.isfinite(image.read(*box)).all(0)
-        pieces.append(Piece(box, mask))
-    return [Piece.tight(*piece) for piece in share_out(pieces, claims)]
+        pieces.append(CroppedMask(box, mask))
+    return [CroppedMask.tight(*piece) for piece in share_out(pieces, claims)]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..arrays import as_ids
-from ..features.masks import pieces_of
+from ..features.masks import masks_of
 from .tracks import Row
 
 Slot = tuple[int, int]  # frame, label
@@ -35,7 +35,7 @@ class Leg(NamedTuple):
 
 def checksums(planes: Iterable[Any]) -> dict[Slot, int]:
     """Of every mask in a stack of labels."""
-    found = enumerate(pieces_of(as_ids(plane, "labels")) for plane in planes)
+    found = enumerate(masks_of(as_ids(plane, "labels")) for plane in planes)
     return {(frame, label): piece.checksum for frame, pieces in found for label, piece in pieces.items()}
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..features.guide import window_for
-from ..features.masks import Piece, components, deepest, iou, pieces_of
+from ..features.masks import CroppedMask, components, deepest, iou, masks_of
 from ..features.plane import Plane, Stack
 from ..features.prompt import Estimate, Prompt
 from ..features.window import resize, whole
@@ -24,7 +24,7 @@ AGREEMENT, SECOND_SHARE = 0.6, 0.35  # from this IoU on, the outline network's o
 def refine_frame(
     stack: Stack, frame: int, given: np.ndarray, ids: Collection[int] | None, net: GuidedNet, clicks: ClickNet
 ) -> np.ndarray:
-    pieces = {label: piece for label, piece in pieces_of(given).items() if ids is None or label in ids}
+    pieces = {label: piece for label, piece in masks_of(given).items() if ids is None or label in ids}
     plane, beside = stack[frame], frame - 1 if frame else min(1, len(stack) - 1)
     labels = np.where(np.isin(given, list(pieces)), 0, given)
     requests = [Request(window_for(piece), piece, beside) for piece in pieces.values()]
@@ -32,7 +32,7 @@ def refine_frame(
     attempts = attempt_all(net, stack, frame, requests, labels, in_one_part)
     for start in range(0, len(attempts), BATCH):
         attempts[start : start + BATCH] = _with_second_opinion(attempts[start : start + BATCH], plane, clicks)
-    better: dict[int, Piece] = {}
+    better: dict[int, CroppedMask] = {}
     for label, (window, piece, *_), new in zip(pieces, requests, draw(attempts, plane, labels), strict=True):
         if iou(new.on(window.box), piece.on(window.box)) >= SAME_OBJECT:
             better[label] = new
@@ -46,7 +46,9 @@ def refine_frame(
 def _with_second_opinion(attempts: list[Attempt], plane: Plane, clicks: ClickNet) -> list[Attempt]:
     """With no keyframe to follow, the network that knows outlines best has a say too."""
     priors = [Estimate(one.window, resize(one.logits, SIZE)) for one in attempts]
-    cores = [window.to_image(deepest(Piece(whole(logits.shape), logits > 0))[1], SIZE) for window, logits in priors]
+    cores = [
+        window.to_image(deepest(CroppedMask(whole(logits.shape), logits > 0))[1], SIZE) for window, logits in priors
+    ]
     opinions = clicks.window_logits([Prompt(plane, core[None]) for core in cores], priors).cpu().numpy()
     merged = []
     for one, opinion in zip(attempts, opinions, strict=True):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import MAX_LABEL
-from ..features.masks import Piece, iou, pieces_of
+from ..features.masks import CroppedMask, iou, masks_of
 from ..features.plane import Plane, Stack
 from ..nets.clicks import ClickNet
 from ..nets.guided import GuidedNet
@@ -61,12 +61,12 @@ class Sweep:
                 active = self._advance(active, drift, frame)
                 yield frame
             if frame in starts:
-                pieces = pieces_of(np.asarray(self.out[frame]))
+                pieces = masks_of(np.asarray(self.out[frame]))
                 active += [Follower.start(leg, pieces[leg.label], self.stack) for leg in starts[frame]]
 
     def _advance(self, active: list[Follower], drift: Drift, frame: int) -> list[Follower]:
         plane, labels = self.stack[frame], np.array(self.out[frame])
-        pieces = pieces_of(labels) if any((frame, one.leg.label) in self.rows for one in active) else {}
+        pieces = masks_of(labels) if any((frame, one.leg.label) in self.rows for one in active) else {}
         earlier = {one.leg.label: pieces[one.leg.label] for one in active if one.leg.label in pieces}
         for box, mask in earlier.values():
             labels[box][mask] = 0
@@ -97,7 +97,11 @@ class Sweep:
         return going_on
 
     def _write(
-        self, frame: int, labels: np.ndarray, found: dict[Follower, tuple[Piece, Attempt]], earlier: dict[int, Piece]
+        self,
+        frame: int,
+        labels: np.ndarray,
+        found: dict[Follower, tuple[CroppedMask, Attempt]],
+        earlier: dict[int, CroppedMask],
     ) -> None:
         """Put the masks on the frame. Where the leg from the other keyframe has been, the nearer one counts more."""
         masks, met = dict(earlier), {}
@@ -122,7 +126,7 @@ class Sweep:
             masks[label] = piece
             labels[piece.box][piece.mask] = label
         for label, (box, _) in masks.items():
-            checksum = Piece.tight(box, labels[box] == label).checksum
+            checksum = CroppedMask.tight(box, labels[box] == label).checksum
             self.rows[frame, label] = self.rows[frame, label]._replace(checksum=checksum, lost=not checksum)
         self.out[frame] = labels
 
@@ -160,7 +164,7 @@ class Sweep:
         for frame in one.missed:
             self._lost(one.leg, frame)
 
-    def _whole(self, one: Follower, piece: Piece, tried: Attempt, frame: int) -> Piece:
+    def _whole(self, one: Follower, piece: CroppedMask, tried: Attempt, frame: int) -> CroppedMask:
         """Both daughters, if a mask has halved because the network kept only one."""
         if piece.area > HALVED * one.piece.area:
             return piece
@@ -170,7 +174,9 @@ class Sweep:
         was_a_leak = not one.split and by_clicks(one.piece, self.stack[one.frame], self.clicks) is not None
         return piece if was_a_leak else both
 
-    def _divide(self, one: Follower, piece: Piece, tried: Attempt, frame: int) -> list[tuple[Follower, Piece]]:
+    def _divide(
+        self, one: Follower, piece: CroppedMask, tried: Attempt, frame: int
+    ) -> list[tuple[Follower, CroppedMask]]:
         """The daughters and their masks, once an object has been in two parts on two frames running."""
         grown = piece.area > RIPE * one.key_piece.area
         before, now = one.split, halves(piece, tried, self.stack[frame], self.clicks, grown or bool(one.split))
@@ -200,7 +206,7 @@ class Sweep:
             daughters.append((Follower.start(leg, first, self.stack), part))
             if mother:
                 drawn = first.mask & (labels[first.box] == mother.label)
-                labels[first.box][drawn], checksum = leg.label, Piece.tight(first.box, drawn).checksum
+                labels[first.box][drawn], checksum = leg.label, CroppedMask.tight(first.box, drawn).checksum
                 row = mother._replace(label=leg.label, parent=leg.parent, checksum=checksum, lost=not checksum)
                 self.rows[one.frame, leg.label] = row
         self.out[one.frame] = labels

@@ -7,10 +7,10 @@ from numbers import Real
 from typing import Any
 
 from ..nets.device import as_device
-from ..nets.examples import as_planes, gather
 from ..nets.model import Model, as_model
-from ..nets.teach import Progress, teach
 from ..settings import TEACH_SECONDS
+from ..training.examples import as_planes, gather
+from ..training.teach import Progress, teach
 from .plan import checksums, sort_out
 from .tracks import Tracks, as_rows
 

@@ -16,9 +16,9 @@ from ..features.guide import MARGIN, Example, Guide, View, grid_size
 from ..features.masks import signed_distance
 from ..features.plane import Plane
 from ..features.window import Window, bounds, corners
+from ..nets.guided import GuidedNet
+from ..nets.guiding import estimate, guided_logits
 from .fit import mask_loss
-from .guided import GuidedNet
-from .guiding import estimate, guided_logits
 from .scenes import looks, motion, procedural
 from .scenes.growth import growing
 from .scenes.layouts import Layout

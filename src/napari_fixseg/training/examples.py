@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import as_ids, check_shape
-from ..features.masks import Piece, pieces_of
+from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Plane, Stack, as_plane, as_stack
 from ..features.window import Window, corners, within
 from .scenes.scene import MIN_AREA, Scene, unit_range
@@ -48,8 +48,8 @@ def gather(images: list[Plane], labels: list[Plane], movie: bool, only: set[tupl
     for frame in np.random.default_rng(0).permutation(frames).tolist():
         if held > MOST_VALUES:
             break
-        tiles: dict[tuple[int, int], dict[int, Piece]] = {}
-        for label, piece in pieces_of(as_ids(labels[frame].read()[0], "labels")).items():
+        tiles: dict[tuple[int, int], dict[int, CroppedMask]] = {}
+        for label, piece in masks_of(as_ids(labels[frame].read()[0], "labels")).items():
             if piece.area >= MIN_AREA and (only is None or (frame, label) in only):
                 row, col = (corners(piece.box).mean(0) // TILE).astype(int).tolist()
                 tiles.setdefault((row, col), {})[label] = piece

@@ -14,13 +14,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..nets.guided import GuidedNet
+from ..nets.guiding import estimate, guide_inputs
+from ..nets.paper import window_inputs
+from ..nets.pspnet import motion_picture, resized
 from .augment import Frame, augmented
 from .fit import Optimiser, poly, stepped
-from .guided import GuidedNet
 from .guided_lessons import Exercise
-from .guiding import estimate, guide_inputs
-from .paper import window_inputs
-from .pspnet import motion_picture, resized
 from .scenes.noise import Rng
 
 BATCH, EPOCHS = 8, 20

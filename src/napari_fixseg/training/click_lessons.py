@@ -16,7 +16,7 @@ from ..features.plane import Plane
 from ..features.polar import OFFSETS, Polar
 from ..features.prompt import Estimate, Prompt
 from ..features.window import Box, Window, bounds, corners
-from .clicks import SIZE, ClickNet, badly_framed, frame, reframe
+from ..nets.clicks import SIZE, ClickNet, badly_framed, frame, reframe
 from .fit import mask_loss
 from .scenes.noise import Rng, spread
 from .scenes.scene import IGNORE, Scene

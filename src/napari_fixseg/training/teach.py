@@ -13,19 +13,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..nets.clicks import ClickNet
+from ..nets.guided import GuidedNet
+from ..nets.model import Model, as_model
+from ..nets.unet import Net, for_inference
 from ..progress import Stop
 from ..threads import one_blas_thread
 from . import recipe
 from .click_lessons import ClickLessons, click_scores
-from .clicks import ClickNet
 from .examples import Sample
 from .fit import Optimiser, schedule
-from .guided import GuidedNet
 from .guided_lessons import Exercise, GuidedLessons, exercise, guided_scores
-from .model import Model, as_model
 from .scenes.noise import Rng, blur, maybe, spread
 from .scenes.scene import Scene, reframed
-from .unet import Net, for_inference
 
 Progress = Callable[[float, float, float], object]  # seconds done, their total, and the last step's loss
 

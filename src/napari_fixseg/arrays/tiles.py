@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import CHUNK, lazy_zeros
+from . import CHUNK, lazy_zeros
 
 HOT_BYTES = 24 * 2**20  # enough for the tiles of a full window
 

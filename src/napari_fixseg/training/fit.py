@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .device import isolate_triton
+from ..nets.device import fast_half, isolate_triton
 
 
 def mask_loss(logits: Tensor, targets: Sequence[np.ndarray], areas: np.ndarray | None = None) -> Tensor:
@@ -25,13 +25,6 @@ def mask_loss(logits: Tensor, targets: Sequence[np.ndarray], areas: np.ndarray |
     shared = (chance * truth * weight).sum((1, 2))
     either = ((chance + truth) * weight).sum((1, 2)) - shared
     return 3 * entropy + (1 - (shared + 1) / (either + 1)).mean()
-
-
-def fast_half(device: torch.device) -> bool:
-    """Whether the device does bfloat16 in hardware; elsewhere it is slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Optimiser:
