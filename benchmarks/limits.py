@@ -26,17 +26,16 @@ from PIL import Image
 
 import napari_fixseg as fs
 from napari_fixseg.arrays import MAX_LABEL
+from napari_fixseg.arrays.lazy import MOST_CHUNK
 from napari_fixseg.features.plane import MAX_CHANNELS
 from napari_fixseg.fixation.objects import MAX_POINTS, MAX_POINTS_PER_OBJECT, MAX_SPAN
 from napari_fixseg.io.ctc import MOST_TRACKS, save_ctc
-from napari_fixseg.io.lazy import MOST_CHUNK
-from napari_fixseg.io.picture import Picture
+from napari_fixseg.io.picture import MOST_PLANES, MOST_SIDE, Picture
 from napari_fixseg.io.points import read_points
 from napari_fixseg.io.project import Project
 from napari_fixseg.io.project_archive import MOST_UNPACKED
 from napari_fixseg.io.reading import open_labels, open_picture
 from napari_fixseg.io.sheets import MOST_BYTES, MOST_LINES
-from napari_fixseg.io.source import MOST_PLANES, MOST_SIDE
 from napari_fixseg.io.writing import MOST_PNG, save_labels
 
 MOST_VALUES = 300_000_000  # as in training.examples, which would load torch into every process

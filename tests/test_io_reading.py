@@ -23,9 +23,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from PIL import Image, ImageOps
 
-from napari_fixseg.arrays.tiles import chunk_box
+from napari_fixseg.arrays.grid import chunk_box
+from napari_fixseg.arrays.lazy import cached
 from napari_fixseg.io import video
-from napari_fixseg.io.lazy import cached
 from napari_fixseg.io.reading import open_labels, open_picture, positions
 
 SHARED = Path(__file__).parents[2] / "shared/data/files"

@@ -1,6 +1,7 @@
 """The arrays behind large layers, against NumPy."""
 
 import copy
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
 
 import napari_fixseg as fs
 from napari_fixseg import arrays
@@ -88,3 +90,27 @@ def test_a_click_on_a_slide_reads_only_its_surroundings(discs, watched):
     assert isinstance(labels, zarr.Array)
     assert labels.nchunks_initialized == 1
     assert discs.ids(labels[box]) == [0, 0, 1]
+
+
+@quick
+@given(basic_indices(SHAPE, allow_newaxis=True), st.tuples(*[st.integers(1, 9)] * 3))
+def test_tiles_take_any_basic_index_and_survive_packing(index, chunks):
+    sparse, truth = tiles.Tiles(SHAPE, np.int32, chunks=chunks), np.zeros(SHAPE, np.int32)
+    sparse[index] = truth[index] = np.random.default_rng(0).integers(0, 9, np.shape(truth[index]))
+    np.testing.assert_array_equal(sparse[index], truth[index], strict=True)
+    for highest in None, sparse.highest:
+        again = tiles.Tiles(SHAPE, np.int32, chunks=chunks)
+        again.add_packed(sparse.packed().items(), highest)
+        np.testing.assert_array_equal(again, truth)
+        assert again.highest == truth.max()
+
+
+@pytest.mark.parametrize("most", [2, 8, 12, 4096])
+@pytest.mark.parametrize("kind", [np.asarray, da.from_array, tiles.Tiles.of, partial(zarr.array, chunks=(2, 5, 7))])
+def test_a_walk_gives_the_tiles_that_hold_something_in_order(monkeypatch, kind, most):
+    monkeypatch.setattr(tiles, "MOST_READ", most)
+    monkeypatch.setattr(tiles, "CHUNK", 4)
+    truth = (np.random.default_rng(0).random(SHAPE) < 0.03).astype(np.uint8)
+    found = list(tiles.filled_tiles(kind(truth)))
+    assert [box for box, _ in found] == [box for box in tiles.regions(SHAPE, (1, 4, 4)) if truth[box].any()]
+    assert all(np.array_equal(tile, truth[box]) for box, tile in found)

@@ -13,11 +13,10 @@ import zarr
 
 import napari_fixseg as fs
 from napari_fixseg.io import project_archive, sheets
-from napari_fixseg.io.picture import Picture
+from napari_fixseg.io.picture import MOST_PLANES, MOST_SIDE, Picture
 from napari_fixseg.io.points import read_points
 from napari_fixseg.io.project import Overlay, Project
 from napari_fixseg.io.reading import open_picture
-from napari_fixseg.io.source import MOST_PLANES, MOST_SIDE
 from napari_fixseg.io.writing import save_labels
 
 IMAGE = Picture((np.ones((20, 20), np.uint8),), "YX", (1.0, 1.0), (None, None))

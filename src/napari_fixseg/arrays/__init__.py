@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,16 @@ def as_ids(values: Any, name: str) -> np.ndarray:
 def check_shape(name: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:
     if tuple(shape) != tuple(expected):
         raise ValueError(f"{name} has shape {tuple(shape)}, but the image without its channels has {tuple(expected)}.")
+
+
+def ids_in(labels: np.ndarray) -> set[int]:
+    """Only where each run of equal pixels starts is looked at."""
+    flat = labels.ravel()
+    starts = np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+    return set(as_ids(np.unique(starts), "labels").tolist()) - {0}
+
+
+def relabelled(labels: np.ndarray, number: Callable[[int], int]) -> np.ndarray:
+    """With each id replaced by its number."""
+    ids = [0, *sorted(ids_in(labels))]
+    return np.array([0, *map(number, ids[1:])], np.int32)[np.searchsorted(ids, labels)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io.lazy import LazyArray
+from ..arrays.lazy import LazyArray
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.lazy import lazily, stacked
 from ..features.plane import Frames, Plane, Stack, as_plane
-from ..io.lazy import lazily, stacked
 from ..io.picture import Picture
 from ..io.points import FilePoints, gives_planes, read_points, settled
 from ..io.reading import open_labels, open_picture

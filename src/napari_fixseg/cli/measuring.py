@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..arrays.lazy import arranged, lazily
 from ..files import check_target
-from ..io.lazy import arranged, lazily
 from ..io.picture import Picture
 from ..io.tables import save_table
 from ..io.units import factor

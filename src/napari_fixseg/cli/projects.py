@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..io.lazy import lazily
+from ..arrays.lazy import lazily
 from ..io.picture import Picture
 from ..io.points import FilePoints
 from ..io.project_link import Link, sample_of, shaped

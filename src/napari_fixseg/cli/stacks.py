@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ..arrays import ids_in, relabelled
 from ..features.plane import Frames
-from ..io.planes import ids_in, relabelled
 from ..progress import Progress
 from ..timelapse.plan import checksums
 from ..timelapse.tracks import Tracks, as_table

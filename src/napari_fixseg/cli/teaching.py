@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import ids_in, relabelled
+from ..arrays.grid import Box
+from ..arrays.lazy import LazyArray
 from ..files import check_target
-from ..io.lazy import Box, LazyArray
-from ..io.planes import ids_in, relabelled
 from .context import Context
 from .inputs import Inputs
 from .record import Index

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..arrays.cache import Cache
+from ..arrays.grid import Box, ranges
+from ..arrays.lazy import LazyArray
 from ..arrays.tiles import Tiles
 from .plane import Plane
 
@@ -13,36 +16,26 @@ MOST_BYTES = 2**26
 
 
 def read_once(plane: Plane) -> Plane:
-    """The same plane for the length of one job, on one thread. It will not see later changes."""
-    return plane if isinstance(plane.data, np.ndarray | Tiles) else Plane(_Nearby(plane), 1, 2, 0)
+    """The same plane for the length of one job, on one thread. It will not see later changes.
 
+    One read fetches all that a click there is likely to need.
+    """
+    if isinstance(plane.data, np.ndarray | Tiles):
+        return plane
+    kept, dtype = Cache(MOST_BYTES), np.dtype(plane.data.dtype)
 
-class _Nearby:
-    """A plane as (channels, rows, columns). One read fetches all that a click there is likely to need."""
+    def read(box: Box) -> np.ndarray:
+        wanted = ranges(box[1:])
+        known = (spans for spans in reversed(kept.arrays) if all(map(_within, wanted, spans)))
+        spans = next(known, None) or tuple(map(_widened, wanted, plane.shape))
+        if plane.channels * dtype.itemsize * len(spans[0]) * len(spans[1]) > MOST_BYTES // 2:
+            return plane.read(*box[1:])[box[0]]
+        if (block := kept.get(spans)) is None:
+            kept.put(spans, block := plane.read(*(slice(span.start, span.stop) for span in spans)))
+        rows, cols = (slice(a.start - b.start, a.stop - b.start, a.step) for a, b in zip(wanted, spans, strict=True))
+        return block[box[0], rows, cols]
 
-    def __init__(self, plane: Plane) -> None:
-        self.plane, self.shape, self.dtype = plane, (plane.channels, *plane.shape), plane.data.dtype
-        self._most = MOST_BYTES // (plane.channels * self.dtype.itemsize)  # pixels
-        self._blocks: list[tuple[list[range], np.ndarray]] = []
-
-    def __getitem__(self, index: tuple[slice, slice, slice]) -> np.ndarray:
-        wanted = [range(length)[side] for length, side in zip(self.plane.shape, index[1:], strict=True)]
-        kept = (one for one in reversed(self._blocks) if all(map(_within, wanted, one[0])))
-        if not all(wanted) or (found := next(kept, None) or self._fetch(wanted)) is None:
-            return self.plane.read(*index[1:])
-        spans, block = found
-        rows, cols = (slice(a.start - b.start, a[-1] + 1 - b.start, a.step) for a, b in zip(wanted, spans, strict=True))
-        return block[:, rows, cols]
-
-    def _fetch(self, wanted: list[range]) -> tuple[list[range], np.ndarray] | None:
-        """The surroundings, unless they are too large to keep."""
-        spans = list(map(_widened, wanted, self.plane.shape))
-        if len(spans[0]) * len(spans[1]) > self._most // 2:
-            return None
-        self._blocks.append((spans, self.plane.read(*(slice(span.start, span.stop) for span in spans))))
-        while sum(block[0].size for _, block in self._blocks) > self._most:
-            del self._blocks[0]
-        return self._blocks[-1]
+    return Plane(LazyArray((plane.channels, *plane.shape), dtype, read), 1, 2, 0)
 
 
 def _within(wanted: range, span: range) -> bool:

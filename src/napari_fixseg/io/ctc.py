@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import ids_in, relabelled
 from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
 from .picture import Picture
-from .planes import Planes, Tile, ids_in, relabelled
+from .planes import Planes, Tile
 from .writing import write_tiles
 
 MOST_TRACKS = 65535

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .lazy import LazyArray, Shape, stacked
+from ..arrays.grid import Shape
+from ..arrays.lazy import LazyArray, stacked
 from .source import Positions, Source, named
 
 NUMBER = re.compile(r"(\d+\.\d+(?= ?(?:m?s|sec|min|h|[uµ]m)(?![a-z]))|\d+)")  # a decimal only before a unit

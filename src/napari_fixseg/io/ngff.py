@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..arrays.tiles import chunk_box
-from .lazy import TILE, LazyArray, Shape, cached, check_chunk
+from ..arrays import CHUNK
+from ..arrays.grid import Shape, chunk_box
+from ..arrays.lazy import LazyArray, cached, check_chunk
 from .source import ONLY, Positions, Source, named
 from .units import calibration
 
@@ -80,7 +81,7 @@ def _plain(array: Any) -> Source:
 def _lazy(array: Any, axes: str) -> LazyArray:
     """Each call to zarr costs most of a millisecond, so it is asked for several small chunks at once, or none."""
     chunks = tuple(
-        min(n, size * max(1, TILE // 2 // size) if axis in "YX" else size)
+        min(n, size * max(1, CHUNK // 2 // size) if axis in "YX" else size)
         for axis, n, size in zip(axes, array.shape, array.chunks, strict=True)
     )
     check_chunk(array.chunks, array.dtype)  # which may be larger than the array

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
+
+from ..arrays.lazy import TooLarge
+
+MOST_SIDE, MOST_PLANES = 300_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +60,10 @@ class Picture:
         kept = [axis for axis, letter in enumerate(self.axes) if letter not in "CS"]
         axes, scale, units = zip(*((self.axes[i], self.scale[i], self.units[i]) for i in kept), strict=True)
         return Picture((labels,), "".join(axes), scale, units, f"{self.name} labels")
+
+
+def check_size(shape: Sequence[int], axes: str) -> None:
+    """A damaged header can claim a size that would take days to go through."""
+    side = max(shape[axes.index(axis)] for axis in "YX")
+    if side > MOST_SIDE or prod(n for n, axis in zip(shape, axes, strict=True) if axis not in "YXS") > MOST_PLANES:
+        raise TooLarge(f"its shape is {tuple(shape)}, and the limits are {MOST_SIDE} a side and {MOST_PLANES} planes")

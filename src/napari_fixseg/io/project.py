@@ -17,14 +17,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays.lazy import TooLarge
 from ..files import replacing
 from ..progress import Progress
 from ..settings import CutSettings
-from .lazy import TooLarge
-from .picture import Picture
+from .picture import Picture, check_size
 from .project_archive import Reader, Writer, check_unpacked
 from .project_link import Link
-from .source import check_size
 
 FORMAT, VERSION, SUFFIX = "napari-fixseg project", 1, ".fixseg"
 WALLS, EDGE_MAP = "walls", "edge map"  # the roles of an overlay that the cut takes its edges from

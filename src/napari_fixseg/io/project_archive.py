@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import read_array
 
+from ..arrays.lazy import TooLarge, check_chunk
 from ..progress import Progress
-from .lazy import TooLarge, check_chunk
 from .project_tiles import Packed
 
 MOST_IN_MEMORY = 2**30  # compressed bytes; a larger array is unpacked into a temporary folder

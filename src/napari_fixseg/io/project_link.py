@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .lazy import arranged
+from ..arrays.lazy import arranged
 from .picture import Picture
 
 SAMPLED_SIDE, SAMPLES_A_SIDE = 1024, 32

@@ -17,8 +17,8 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore
 
 from ..arrays import CHUNK
-from ..arrays.tiles import Tiles, chunk_box, regions
-from .planes import stored_chunks
+from ..arrays.grid import chunk_box
+from ..arrays.tiles import Tiles, regions, stored_boxes
 
 Place = tuple[int, ...]  # of a tile, counted in tiles
 BAND = 16  # tiles of a row that are read at once
@@ -50,7 +50,10 @@ class Packed:
         data = data.as_zarr() if isinstance(data, Tiles) else data
         shape, dtype = tuple(map(int, data.shape)), np.dtype(data.dtype).newbyteorder("<")
         if isinstance(data, zarr.Array) and _is_plain(data):
-            stored = sorted(stored_chunks(data) or ())
+            stored = sorted(
+                tuple(side.start // n for side, n in zip(box, data.chunks, strict=True))
+                for box in stored_boxes(data) or ()
+            )
             return cls(
                 shape,
                 data.chunks,
@@ -123,7 +126,7 @@ def _is_plain(data: Any) -> bool:
     """Whether a zarr array's chunks are tiles already."""
     return (
         data.metadata.zarr_format == 3
-        and data.store.supports_listing
+        and isinstance(data.store, LocalStore | MemoryStore)
         and [type(codec) for codec in data.metadata.codecs] == [BytesCodec, ZstdCodec]
         and data.serializer.to_dict().get("configuration", {}).get("endian") != "big"
         and data.metadata.encode_chunk_key((0, 0)) == "c/0/0"

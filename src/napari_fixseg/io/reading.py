@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import as_ids
+from ..arrays.grid import Box
+from ..arrays.lazy import LazyArray, arranged
 from . import folders, stills, tiff, vendors
-from .lazy import Box, LazyArray, arranged
 from .picture import Picture
 from .source import Positions, Source, as_picture, blaming, guarded, tidied
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from .lazy import Box, LazyArray, TooLarge, arranged, stacked
-from .picture import Picture
+from ..arrays.grid import Box
+from ..arrays.lazy import LazyArray, arranged, stacked
+from .picture import Picture, check_size
 from .units import Step
 
 ONLY = "0"  # the name of the position in a file that has one
-MOST_SIDE, MOST_PLANES = 300_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -104,13 +103,6 @@ def _checked(axes: str, shape: tuple[int, ...]) -> str:
     if letters >= set("CS"):
         raise ValueError(f"axes may have C or S, but not both as in '{axes}'.")
     return axes
-
-
-def check_size(shape: Sequence[int], axes: str) -> None:
-    """A damaged header can claim a size that would take days to go through."""
-    side = max(shape[axes.index(axis)] for axis in "YX")
-    if side > MOST_SIDE or prod(n for n, axis in zip(shape, axes, strict=True) if axis not in "YXS") > MOST_PLANES:
-        raise TooLarge(f"its shape is {tuple(shape)}, and the limits are {MOST_SIDE} a side and {MOST_PLANES} planes")
 
 
 def as_picture(source: Source, name: str, axes: str | None = None) -> Picture:

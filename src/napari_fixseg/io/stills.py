@@ -10,7 +10,8 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
-from .lazy import Shape, cached
+from ..arrays.grid import Shape
+from ..arrays.lazy import cached
 from .source import ONLY, Positions, Source
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", ".gif")

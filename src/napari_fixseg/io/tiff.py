@@ -16,8 +16,9 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from ..arrays.tiles import chunk_box
-from .lazy import TILE, LazyArray, Shape, cached
+from ..arrays import CHUNK
+from ..arrays.grid import Shape, chunk_box
+from ..arrays.lazy import LazyArray, cached
 from .source import Positions, Source, blaming, named
 from .units import Step, calibration, factor, known
 
@@ -204,7 +205,7 @@ def _mapped(file: _File, series: Any, offset: int) -> tuple[Shape, Any]:
     """Uncompressed planes that follow each other. Beyond 4 GB, ImageJ writes a header for the first one only."""
     key = series.keyframe
     rows, cols, samples = key.shaped[2:]
-    chunks = (1, 1, *((rows, cols) if rows * cols <= 4 * TILE**2 else (min(rows, TILE), min(cols, TILE))), samples)
+    chunks = (1, 1, *((rows, cols) if rows * cols <= 4 * CHUNK**2 else (min(rows, CHUNK), min(cols, CHUNK))), samples)
     dtype = key.dtype.newbyteorder(key.parent.byteorder)
     if offset + series.nbytes > key.parent.filehandle.size:
         raise ValueError("it ends before its last plane. Was it copied in full?")
@@ -225,7 +226,7 @@ def _segmented(file: _File, series: Any) -> tuple[Shape, Any]:
     grid = (planes, *(ceil(n / step) for n, step in zip((depth, rows, cols), size, strict=True)))
     if len(key.dataoffsets) < prod(grid):
         raise ValueError(f"it has {len(key.dataoffsets)} of the {prod(grid)} pieces that planes of {key.shape} need.")
-    group = 1 if key.is_tiled else min(grid[2], max(1, TILE**2 // prod(size)))
+    group = 1 if key.is_tiled else min(grid[2], max(1, CHUNK**2 // prod(size)))
     chunks = (1, size[0], size[1] * group, size[2], samples)
 
     def load(number: int, place: Shape) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from math import isfinite
 from typing import Any
 
@@ -68,3 +69,20 @@ def calibration(**given: tuple[Any, Any]) -> dict[str, Step]:
         to = steps["X"][1]
         steps |= {axis: (step * factor(axis, unit, to), to) for axis, (step, unit) in steps.items() if axis != "T"}
     return steps
+
+
+def read_step(text: str, axis: str, unit: str) -> Step | None:
+    """A step as someone types it. A bare number is in `unit`, and nothing or 0 means that the step is not known.
+
+    >>> read_step("10 min", "T", "s"), read_step("0,5", "X", "µm")
+    ((10.0, 'min'), (0.5, 'µm'))
+    """
+    match = re.fullmatch(r"(\d*[.,]?\d+(?:[eE][-+]?\d+)?)\.?\s*(\D*?)\.?", text.strip() or "0")
+    if not match or not isfinite(step := float(match[1].replace(",", "."))):
+        raise ValueError(f"'{text}' is not a step. Type one number and its unit, such as 2.5 {unit}.")
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
+        raise ValueError(f"{match[1]} could be a decimal or thousands. Type {step:g} or {step * 1000:g}.")
+    if (name := known(axis, match[2] or unit)) is None:
+        kind = "time" if axis == "T" else "length"
+        raise ValueError(f"'{match[2]}' is not a unit of {kind}. Use one of {', '.join(_table(axis))}.")
+    return (step, name) if step else None

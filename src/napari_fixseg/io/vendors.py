@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.tiles import chunk_box
-from .lazy import Shape, cached
+from ..arrays.grid import Shape, chunk_box
+from ..arrays.lazy import cached
 from .source import Positions, Source, named
 from .units import calibration
 

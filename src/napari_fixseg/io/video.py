@@ -13,7 +13,8 @@ from typing import Any
 import av
 import numpy as np
 
-from .lazy import MOST_CACHE, Shape, cached
+from ..arrays.grid import Shape
+from ..arrays.lazy import MOST_CACHE, cached
 from .source import ONLY, Positions, Source
 from .units import calibration
 

@@ -13,16 +13,18 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+from ..arrays import CHUNK, as_ids
+from ..arrays.grid import Shape
 from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
-from .lazy import TILE, Shape
 from .picture import Picture
-from .planes import BLOCK, Planes, Tile
+from .planes import Planes, Tile
 from .units import PIXELS, Step, factor, known, long_name
 
 SUFFIXES = (".tif", ".tiff", ".zarr", ".png")
 CREATOR = "napari-fixseg"
+MOST_STRIP = 4096  # pixels; a wider TIFF is written in tiles
 MOST_PNG = 178_956_970  # pixels, as in Pillow
 
 
@@ -66,17 +68,17 @@ def write_tiles(path: Path, planes: Iterator[Iterator[Tile]], shape: Shape, dtyp
     It is in strips, since plain ImageJ reads no tiles, unless the planes are wide.
     """
     rows, cols = shape[-2:]
-    tiled = cols > BLOCK
-    width = TILE if tiled else cols
+    tiled = cols > MOST_STRIP
+    width = CHUNK if tiled else cols
 
     def blank(top: int) -> np.ndarray:
-        return np.zeros((TILE if tiled else min(TILE, rows - top), width), dtype)
+        return np.zeros((CHUNK if tiled else min(CHUNK, rows - top), width), dtype)
 
     def encode(segment: np.ndarray) -> bytes:
         return bytes(imagecodecs.deflate_encode(segment.tobytes(), level=3))
 
     def encoded() -> Iterator[bytes]:
-        empty, last = encode(blank(0)), encode(blank((rows - 1) // TILE * TILE))
+        empty, last = encode(blank(0)), encode(blank((rows - 1) // CHUNK * CHUNK))
         for plane in planes:
             full = {}
             for corner, tiles in groupby(plane, lambda tile: (tile[0], tile[1] // width * width)):
@@ -84,11 +86,11 @@ def write_tiles(path: Path, planes: Iterator[Iterator[Tile]], shape: Shape, dtyp
                 for _, left, tile in tiles:
                     segment[: len(tile), left % width : left % width + tile.shape[1]] = tile
                 full[corner] = encode(segment)
-            for top, left in product(range(0, rows, TILE), range(0, cols, width)):
-                yield full.get((top, left), empty if top + TILE < rows else last)
+            for top, left in product(range(0, rows, CHUNK), range(0, cols, width)):
+                yield full.get((top, left), empty if top + CHUNK < rows else last)
 
     big = prod(shape) * np.dtype(dtype).itemsize > 2**32 - 2**28
-    options |= {"tile": (TILE, TILE)} if tiled else {"rowsperstrip": TILE}
+    options |= {"tile": (CHUNK, CHUNK)} if tiled else {"rowsperstrip": CHUNK}
     options |= {"compression": "zlib", "photometric": "minisblack", "software": CREATOR}
     tifffile.imwrite(path, encoded(), shape=shape, dtype=dtype, bigtiff=big, **options)
 
@@ -124,13 +126,13 @@ def _write_zarr(path: Path, picture: Picture, tiles: Planes) -> None:
         "0",
         shape=tuple(picture.data.shape[i] for i in order),
         dtype=tiles.dtype,
-        chunks=(*(1 for _ in tiles.lead), *(min(TILE, n) for n in tiles.shape)),
+        chunks=(*(1 for _ in tiles.lead), *(min(CHUNK, n) for n in tiles.shape)),
         dimension_names=[axis.lower() for axis in axes],
         config={"write_empty_chunks": True},  # none is, and zarr's check costs more than the write
     )
     for index, plane in tiles:
         for top, left, tile in plane:
-            array[(*(index[i] for i in order[:-2]), slice(top, top + TILE), slice(left, left + TILE))] = tile
+            array[(*(index[i] for i in order[:-2]), slice(top, top + CHUNK), slice(left, left + CHUNK))] = tile
 
 
 def _is_saved_zarr(folder: Path) -> bool:
@@ -149,7 +151,7 @@ def _write_png(path: Path, picture: Picture, tiles: Planes) -> None:
         raise ValueError(f"A PNG holds one plane, and these labels have {prod(tiles.lead)}. Save them as .ome.tif.")
     if prod(tiles.shape) > MOST_PNG:
         raise ValueError(f"Labels of shape {tiles.shape} are too large to open again as a PNG. Save them as .ome.tif.")
-    plane = tiles.plane(next(iter(tiles))[1])
+    plane = as_ids(tiles.data[...], "Labels").reshape(tiles.shape)
     if plane.max() > 65535:
         raise ValueError(f"A PNG holds ids up to 65535, and these labels have {plane.max()}. Save them as .ome.tif.")
     path.write_bytes(imagecodecs.png_encode(plane.astype(np.uint16)))

@@ -190,9 +190,7 @@ def _fill(zeros: Any, packed: Packed, highest: int | None, progress: Progress | 
 
     tiles = replace(packed, items=reported())
     if isinstance(zeros, Tiles) and zeros.coarser is None and zeros.chunks == packed.chunks and highest is not None:
-        tiles.into(zeros.as_zarr())  # still compressed
-        zeros.written.update(places)
-        zeros.highest = highest
+        zeros.add_packed(((place, tile) for place, tile in tiles.items if tile), highest)
     else:
         tiles.into(zeros)
 

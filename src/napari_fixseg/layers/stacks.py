@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels
 
+from ..arrays import relabelled
 from ..arrays.tiles import Tiles
 from ..features.window import whole
-from ..io.planes import relabelled
 from ..progress import Progress
 from ..timelapse.plan import Slot
 from ..timelapse.tracks import Tracks, as_rows, as_table

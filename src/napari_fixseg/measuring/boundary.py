@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import nnls
 
-from .tiles import Region
+from ..arrays.grid import Box
 
 LONGEST_STEP = 16  # pixels
 SLOPES = np.tan(np.pi / 8 * np.array([1, 2, 3]))
@@ -50,7 +50,7 @@ class Boundary:
         self.steps = np.pad(steps, ((0, 0), (1, 0)))  # none in time
         self.before, self.after = -self.steps.min(0).clip(max=0), self.steps.max(0)
 
-    def exits(self, padded: np.ndarray, region: Region) -> np.ndarray:
+    def exits(self, padded: np.ndarray, region: Box) -> np.ndarray:
         """Each pixel's index into `sizes`. `padded` has margins of `before` and `after` round the region."""
         own = padded[region]
         code = np.zeros(own.shape, np.min_scalar_type(len(self.sizes) - 1))

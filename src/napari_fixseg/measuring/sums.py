@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import MAX_LABEL, as_ids
+from ..arrays.grid import Box, tile_shape
 from ..arrays.tiles import regions
 from ..progress import Progress
 from .boundary import Boundary
-from .tiles import Region, Series, tile_shape
+from .tiles import Series
 
 TILE = 2**23  # pixels read at once
 BLOCK = 2**19  # pixels worked on at once, which stay in the processor's cache
@@ -141,7 +141,7 @@ def _of_block(
     return Sums(key[groups.first], count, centre, scatter, groups.reduce(at_border, np.logical_or), sizes, *found)
 
 
-def _of_tile(labels: Series, images: Sequence[Series], boundary: Boundary, tile: Region) -> Iterator[Sums]:
+def _of_tile(labels: Series, images: Sequence[Series], boundary: Boundary, tile: Box) -> Iterator[Sums]:
     start, stop = np.array([(side.start, side.stop) for side in tile]).T
     wanted = np.array([start - boundary.before, stop + boundary.after])
     held = wanted.clip(0, labels.shape)
@@ -163,14 +163,14 @@ def sums_of(labels: Series, images: Sequence[Series], basis: np.ndarray, progres
     boundary, channels = Boundary(basis), sum(image.channels for image in images)
     chunks = np.max([series.chunks for series in (labels, *images)], axis=0).tolist()
     sides = tile_shape(labels.shape, chunks, TILE // max(1, channels // 2))
-    done = 0
-    for _, tiles in groupby(regions(labels.shape, sides), lambda tile: tile[0]):
+    boxes, done = [*regions(labels.shape, sides, labels.stored or None)], 0
+    for _, tiles in groupby(boxes, lambda tile: tile[0]):
         parts = [Sums.empty(len(basis), channels)]
         for tile in tiles:
             parts += _of_tile(labels, images, boundary, tile)
             if sum(len(part.key) for part in parts[1:]) > BLOCK + len(parts[0].key):  # objects in very many pieces
                 parts = [_merged(parts)]
-            done += prod(side.stop - side.start for side in tile)
+            done += 1
             if progress:
-                progress(done, prod(labels.shape))
+                progress(done, len(boxes))
         yield _merged(parts)

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..arrays.tiles import cover
-
-Box = tuple[slice, ...]  # a slice for each axis: inside the array, not empty, and with a positive step
-Shape = tuple[int, ...]
+from .cache import Cache
+from .grid import Box, Place, Shape, chunks_in, extent, parse_index, ranges
 
 MB = 2**20
 LEAST_CACHE, MOST_CACHE = 32 * MB, 256 * MB
 MOST_CHUNK = 2048 * MB
-TILE = 512
 
 
 class TooLarge(ValueError):
@@ -27,7 +22,7 @@ class TooLarge(ValueError):
 
 
 class LazyArray:
-    """Takes NumPy's basic indexing, and gives NumPy arrays. `read` returns a new array that has every axis."""
+    """Takes NumPy's basic indexing, and gives NumPy arrays. `read` gives a box that is not empty, with every axis."""
 
     def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[Box], np.ndarray]) -> None:
         self.shape, self.dtype, self.read = tuple(map(int, shape)), np.dtype(dtype).newbyteorder("="), read
@@ -36,7 +31,7 @@ class LazyArray:
         self.reopen: Callable[[], LazyArray] | None = None  # how another process gets this array
 
     def __getitem__(self, index: Any) -> Any:
-        box, after = _parsed(index, self.shape)
+        box, after = parse_index(index, self.shape)
         shape = extent(box)
         return (np.empty(shape, self.dtype) if 0 in shape else self.read(box))[after]
 
@@ -65,51 +60,22 @@ def lazily(data: Any) -> LazyArray:
     return LazyArray(data.shape, data.dtype, lambda box: np.array(data[box]))
 
 
-def extent(box: Box) -> Shape:
-    return tuple(len(range(part.start, part.stop, part.step)) for part in box)
-
-
-def _parsed(index: Any, shape: Shape) -> tuple[Box, tuple[Any, ...]]:
-    """The box to read, and the index that makes the result of it."""
-    index = index if isinstance(index, tuple) else (index,)
-    spare = len(shape) - sum(item is not None and item is not ... for item in index)
-    dots = [at for at, item in enumerate(index) if item is ...]
-    if spare < 0 or len(dots) > 1:
-        raise IndexError(f"Too many indices for an array of shape {shape}.")
-    at = dots[0] if dots else len(index)
-    box: list[slice] = []
-    after: list[Any] = []
-    for item in (*index[:at], *[slice(None)] * spare, *index[at + 1 :]):
-        if item is None:
-            after.append(None)
-        elif isinstance(item, slice):
-            steps = range(shape[len(box)])[item]
-            forward = steps if steps.step > 0 else steps[::-1]
-            box.append(slice(forward[0], forward[-1] + 1, forward.step) if steps else slice(0, 0, 1))
-            after.append(slice(None, None, 1 if steps.step > 0 else -1))
-        else:
-            one = range(shape[len(box)])[operator.index(item)]
-            box.append(slice(one, one + 1, 1))
-            after.append(0)
-    return tuple(box), tuple(after)
-
-
-def cached(shape: Shape, dtype: Any, chunks: Shape, load: Callable[[Shape], np.ndarray], axes: str) -> LazyArray:
+def cached(shape: Shape, dtype: Any, chunks: Shape, load: Callable[[Place], np.ndarray], axes: str) -> LazyArray:
     """An array of the chunks that `load` gives by their place in the grid.
 
     It keeps the last ones: those of about four frames, which is what following an object uses.
     """
     itemsize = np.dtype(dtype).itemsize
     frame = itemsize * prod(n if axis in "CYXS" else size for axis, n, size in zip(axes, shape, chunks, strict=True))
-    chunk = check_chunk(chunks, dtype)
-    count = max(min(max(4 * frame, LEAST_CACHE), MOST_CACHE) // chunk, min(4, 4 * MOST_CACHE // chunk), 1)
-    kept, native = lru_cache(min(count, 2**14))(load), np.dtype(dtype).newbyteorder("=")
+    chunk, native = check_chunk(chunks, dtype), np.dtype(dtype).newbyteorder("=")
+    kept = Cache(max(min(max(4 * frame, LEAST_CACHE), MOST_CACHE), 4 * min(chunk, MOST_CACHE)))
 
     def read(box: Box) -> np.ndarray:
         block = np.empty(extent(box), native)
-        for parts in product(*map(cover, (range(one.start, one.stop, one.step) for one in box), chunks)):
-            place, target, source = zip(*parts, strict=True)
-            block[target] = kept(place)[source]
+        for place, outer, inner in chunks_in(box, chunks):
+            if (pixels := kept.get(place)) is None:
+                kept.put(place, pixels := load(place))
+            block[outer] = pixels[inner]
         return block
 
     return LazyArray(shape, native, read)
@@ -142,7 +108,7 @@ def stacked(lead: Shape, shape: Shape, dtype: Any, part: Callable[[Shape], LazyA
 
     def read(box: Box) -> np.ndarray:
         block, inner = np.empty(extent(box), dtype), box[len(lead) :]
-        places = product(*(range(one.start, one.stop, one.step) for one in box[: len(lead)]))
+        places = product(*ranges(box[: len(lead)]))
         for target, place in zip(block.reshape(-1, *extent(inner)), places, strict=True):
             target[...] = part(place).read(inner)
         return block
