@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 TEACH_SECONDS = 30
+FIND_THRESHOLD = 0.5  # the least confidence of a find that is kept
 
 
 def _setting(default: float, low: float, high: float, label: str, text: str) -> Any:
