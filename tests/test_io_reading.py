@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import os
 import pickle
 import random
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 import av
 import dask.array as da
 import imagecodecs
+import imageio.v3 as iio
 import ngff_zarr
 import numpy as np
 import pytest
@@ -23,9 +25,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from PIL import Image, ImageOps
 
+import napari_fixseg as fs
 from napari_fixseg.arrays.grid import chunk_box
 from napari_fixseg.arrays.lazy import cached
-from napari_fixseg.io import video
+from napari_fixseg.io.readers import video
 from napari_fixseg.io.reading import open_labels, open_picture, positions
 
 SHARED = Path(__file__).parents[2] / "shared/data/files"
@@ -525,3 +528,40 @@ def test_vendor_formats_through_bioio(tmp_path, monkeypatch):
     picture = open_picture(tmp_path / "a.czi", position="P2")
     check(picture, "TCYX", noise(3, 2, 6, 7) + 1, T=(60, "s"), **microns(0.3))
     assert picture.channel_names == ("DAPI", "GFP")
+
+
+def write_movie(path, movie):
+    """In place, as most programs write."""
+    if path.suffix == ".zarr":
+        zarr.open_array(path, mode="a", shape=movie.shape, chunks=(1, *movie.shape[1:]), dtype=movie.dtype)[:] = movie
+    elif path.suffix == ".gif":
+        iio.imwrite(path, movie, is_batch=True)
+    elif path.suffix:
+        tifffile.imwrite(path, movie, compression="zlib" if path.stem == "packed" else None)
+    else:
+        path.mkdir(exist_ok=True)
+        for number, frame in enumerate(movie):
+            iio.imwrite(path / f"t{number}.png", frame)
+
+
+@pytest.mark.parametrize("name", ["raw.tif", "packed.tif", "a.zarr", "a.gif", "frames"])
+def test_a_file_that_is_rewritten_while_open_is_never_measured_as_a_mixture(tmp_path, name):
+    movie = np.arange(1, 7, dtype=np.uint8)[:, None, None] * np.ones((6, 20, 20), np.uint8)
+    write_movie(tmp_path / name, movie)
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    image, labels = open_picture(tmp_path / name), np.ones(movie.shape, int)
+    assert image.data[0].mean() == 1
+    write_movie(tmp_path / name, movie + 100)
+    with pytest.raises(ValueError, match=f"{name}': it has changed on disk"):
+        fs.measure(labels, image.data, channel_axis=image.channel_axis)
+    assert open_picture(tmp_path / name).data[5].mean() == 106
+
+
+@pytest.mark.skipif(os.name != "posix", reason="replaces an open file")
+def test_an_open_tiff_stays_itself_when_another_takes_its_name(tmp_path):
+    write_movie(tmp_path / "a.tif", noise(6, 20, 20))
+    image = open_picture(tmp_path / "a.tif")
+    write_movie(tmp_path / "b.tif", noise(5, 30, 30))
+    (tmp_path / "b.tif").replace(tmp_path / "a.tif")
+    assert np.array_equal(image.data, noise(6, 20, 20))

@@ -1,4 +1,4 @@
-"""Writing that cannot damage an earlier file."""
+"""Care with files: writing that cannot damage an earlier one, and reading that notices a change or names a fault."""
 
 from __future__ import annotations
 
@@ -62,3 +62,31 @@ def _swap(draft: Path, path: Path) -> None:
         if not path.exists():
             earlier.rename(path)
     shutil.rmtree(earlier, ignore_errors=True)
+
+
+def watch(file: Path | int) -> Callable[[], None]:
+    """A check that a file, by its path or descriptor, is still as it is now. Lazy reads would mix two versions."""
+
+    def version() -> tuple[int, int]:
+        return (stat := os.stat(file)).st_size, stat.st_mtime_ns
+
+    def check() -> None:
+        if version() != first:
+            raise ValueError("it has changed on disk since it was opened. Open it again.")
+
+    first = version()
+    return check
+
+
+@contextmanager
+def naming_errors(path: str | Path, part: str = "") -> Iterator[None]:
+    """Decoders raise errors of every type on a damaged file, and none of them names it."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        if type(error) is ValueError and f"{Path(path).name}'" in str(error):
+            raise
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise ValueError(f"Cannot read {part}'{path}': {cause}") from error

@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays.lazy import lazily, stacked
 from ..features.plane import Frames, Plane, Stack, as_plane
 from ..io.picture import Picture
-from ..io.points import FilePoints, gives_planes, read_points, settled
+from ..io.points import FilePoints, gives_planes, read_points
 from ..io.reading import open_labels, open_picture
 from . import projects
 from .jobs import PROJECT, Job, Source, beside, ending
@@ -113,7 +113,7 @@ class Inputs:
         """With every coordinate given."""
         path = self.source.files["points"]
         if project := self._projects.get("points"):
-            return replace(projects.points_of(project), ids=settled(project.ids))
+            return projects.points_of(project)
         points = read_points(path, self.picture, units=self.options.get("units"))
         for letter, values in zip(self.lead, points.coordinates.T, strict=False):
             if (unknown := np.isnan(values)).any():

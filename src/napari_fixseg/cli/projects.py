@@ -104,7 +104,7 @@ def project_of(inputs: Inputs, labels: Any, record: Record, edges: Edges | None 
     if earlier:
         points = points_of(earlier)
         kept = {"settings": earlier.settings, "edge_filter": earlier.edge_filter, "model": earlier.model}
-        work = {"points": points.coordinates, "ids": points.ids, **kept, **work}
+        work = {"points": points.coordinates, "ids": points.objects, **kept, **work}
         for one in earlier.overlays:
             if one is not earlier.labels:
                 role = "" if edges and one.role in (WALLS, EDGE_MAP) else one.role

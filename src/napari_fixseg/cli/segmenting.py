@@ -13,8 +13,8 @@ from ..features.nearby import read_once
 from ..fixation.api import cut_into
 from ..fixation.objects import Cutter, as_edges, as_points
 from ..fixation.sources import motion_at
-from ..io.planes import Planes
 from ..io.reading import open_labels, open_picture, positions
+from ..io.writing import Planes
 from ..settings import CutSettings
 from .context import Context
 from .edges import Edges

@@ -19,8 +19,7 @@ from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
 from .picture import Picture
-from .planes import Planes, Tile
-from .writing import write_tiles
+from .writing import Planes, Tile, write_tiles
 
 MOST_TRACKS = 65535
 TRACKS, RENUMBERED = "res_track.txt", "renumbered.csv"

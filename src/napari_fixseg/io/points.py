@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_ids
+from ..files import naming_errors
 from .picture import Picture
 from .sheets import Column, Sheet, read_sheet
 from .units import PIXELS, factor, known
@@ -36,32 +35,38 @@ class FilePoints:
     ----------
     coordinates : (N, axes) floats
         Pixels along each of the picture's axes but C and S. NaN along an axis that the file does not give.
-    ids : (N,) integers or None
-        Each point's label, 0 for background.
+    objects : (N,) integers or None
+        Each point's label, 0 for background. Equal negative numbers are an object that has no id yet.
     settings : dict
         What the Segment widget stored with the points.
     """
 
     coordinates: np.ndarray
-    ids: np.ndarray | None
+    objects: np.ndarray | None
     settings: dict[str, Any]
+
+    @property
+    def ids(self) -> np.ndarray | None:
+        """As `segment` takes them, on empty labels: each object without an id has the next free one."""
+        if (ids := self.objects) is None:
+            return None
+        return np.where(ids < 0, ids.max(initial=0) + 1 + np.searchsorted(np.unique(-ids[ids < 0]), -ids), ids)
 
 
 def read_points(path: str | Path, picture: Picture, *, units: str | None = None) -> FilePoints:
     """The points of a CSV file. `units`, "pixels" or "calibrated", is needed where the file could hold either."""
     if units not in UNITS:
         raise ValueError(f"units must be 'pixels' or 'calibrated', not {units!r}.")
-    with _blaming(path):
+    with naming_errors(path, "the points in "):
         sheet = _sheet(path)
         sheet = sheet if any(column.name for column in sheet.columns) else _headed(sheet, picture, units)
         axes = [axis for axis in picture.axes if axis not in "CS"]
         found = (_numbered if sheet.find("axis 1", "centroid 2") else _named)(sheet, picture, units)
-        sizes = dict(zip(picture.axes, picture.data.shape, strict=True))
         for axis, values in found.items():
-            if (outside := ~_inside(values, sizes[axis])).any():
+            if (outside := ~_inside(values, _size(picture, axis))).any():
                 raise ValueError(
                     f"the point on line {sheet.lines[outside.argmax()]} is outside the image: it is at "
-                    f"{values[outside][0]:g} along {axis}, which runs from 0 to {sizes[axis] - 1}."
+                    f"{values[outside][0]:g} along {axis}, which runs from 0 to {_size(picture, axis) - 1}."
                 )
         absent = np.full(len(sheet.lines), np.nan)
         return FilePoints(np.column_stack([found.get(axis, absent) for axis in axes]), _ids(sheet), _settings(sheet))
@@ -69,27 +74,15 @@ def read_points(path: str | Path, picture: Picture, *, units: str | None = None)
 
 def gives_planes(path: Path) -> bool:
     """Whether a table puts its points on the planes of a stack."""
-    with _blaming(path):
+    with naming_errors(path, "the points in "):
         return bool(_sheet(path).find("axis 2", "centroid 2", *NAMES["T"], *NAMES["Z"]))
 
 
-def settled(ids: np.ndarray) -> np.ndarray:
-    """Equal negative ids are an object that was not yet segmented. It gets the next free id."""
-    ids = np.array(ids)
-    ids[ids < 0] = ids.max(initial=0) + 1 + np.unique(-ids[ids < 0], return_inverse=True)[1]
-    return ids
-
-
-@contextmanager
-def _blaming(path: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot read the points in '{path}': {getattr(error, 'strerror', None) or error}") from error
-
-
 def _sheet(path: str | Path) -> Sheet:
-    return read_sheet(Path(path), _is_header, "X and Y, or napari's axis-0 and axis-1")
+    def is_header(names: set[str]) -> bool:
+        return {"axis 0", "axis 1"} <= names or all(names & set(NAMES[axis]) for axis in "YX")
+
+    return read_sheet(Path(path), is_header, "X and Y, or napari's axis-0 and axis-1")
 
 
 def _headed(sheet: Sheet, picture: Picture, units: str | None) -> Sheet:
@@ -103,11 +96,7 @@ def _headed(sheet: Sheet, picture: Picture, units: str | None) -> Sheet:
     if len(fitting) != 1:
         raise ValueError("it does not say which column is x. Add a first line such as 'y,x', 'x,y' or 't,y,x'.")
     named = zip(sheet.columns, fitting[0], strict=True)
-    return replace(sheet, columns=[replace(column, title=name, name=name, note="px") for column, name in named])
-
-
-def _is_header(names: set[str]) -> bool:
-    return {"axis 0", "axis 1"} <= names or all(names & set(NAMES[axis]) for axis in "YX")
+    return replace(sheet, columns=[Column(name, name, "px", column.cells) for column, name in named])
 
 
 def _inside(values: np.ndarray, size: int) -> np.ndarray:
@@ -224,13 +213,8 @@ def _planes(
             raise ValueError(f"'{column.title}' is in {stated}, but the image has no calibration along {axis}.")
         return np.rint(values * factor(axis, stated, unit or stated) / step)
     first = re.fullmatch(r"from ([01])", column.note)
-    if (
-        not first
-        and unit
-        and step != 1
-        and values.any()
-        and (column.name == "time" or (column.name == "z" and calibrated))
-    ):
+    in_units = column.name == "time" or (column.name == "z" and calibrated)
+    if in_units and unit and step != 1 and values.any() and not first:
         raise ValueError(
             f"name the column '{column.title} ({unit})', or '{column.title} (from 0)' if it counts planes."
         )
@@ -260,8 +244,8 @@ def _ids(sheet: Sheet) -> np.ndarray | None:
         if not column.name.startswith("label") and any(column.cells):
             raise ValueError(f"'{column.title}' must hold whole numbers, not {max(column.cells)!r}.")
         objects = np.array([cell.lower() != "background" for cell in column.cells])  # a class, or Fiji's image title
-        return None if objects.all() else objects.cumsum() * objects
-    ids = sheet.numbers(column, 2**31, blank=np.nan)
+        return None if objects.all() else -objects.cumsum() * objects
+    ids = sheet.numbers(column, 2**31, blanks=True)
     if column.name == "id" and len(ids) > 1 and np.array_equal(ids, range(len(ids))):
         raise ValueError(
             f"'{column.title}' counts the rows from 0, but the id 0 marks background. "
@@ -269,7 +253,7 @@ def _ids(sheet: Sheet) -> np.ndarray | None:
         )
     missing = np.isnan(ids)
     ids[missing] = ids[~missing].min(initial=0) - 1 - np.arange(missing.sum())
-    return as_ids(settled(ids), f"'{column.title}'")
+    return as_ids(abs(ids), f"'{column.title}'") * np.sign(ids).astype(np.int32)
 
 
 def _settings(sheet: Sheet) -> dict[str, Any]:

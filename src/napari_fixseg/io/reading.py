@@ -12,9 +12,10 @@ import numpy as np
 from ..arrays import as_ids
 from ..arrays.grid import Box
 from ..arrays.lazy import LazyArray, arranged
-from . import folders, stills, tiff, vendors
+from ..files import naming_errors
 from .picture import Picture
-from .source import Positions, Source, as_picture, blaming, guarded, tidied
+from .readers import folders, stills, tiff, vendors
+from .readers.stored import Positions, StoredImage, as_picture, tidied, with_named_errors
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv", ".mts")
 SUFFIXES = (*tiff.SUFFIXES, ".zarr", *stills.SUFFIXES, *VIDEO_SUFFIXES, *vendors.SUFFIXES)
@@ -23,7 +24,7 @@ ZARR_FILES = ("zarr.json", ".zgroup", ".zarray")
 
 def positions(path: str | Path) -> list[str]:
     """The names of a file's series, of a plate's wells and fields, or of a folder's sequences. Often just "0"."""
-    with blaming(Path(path)):
+    with naming_errors(Path(path)):
         return list(_positions(Path(path), False))
 
 
@@ -106,7 +107,7 @@ def _fitted(data: LazyArray, axes: str, like: Picture, path: Path) -> tuple[Lazy
 
 
 def _open(path: Path, position: str | int | None, axes: str | None, labels: bool) -> Picture:
-    with blaming(path):
+    with naming_errors(path):
         found = _positions(path.absolute(), labels)
     names = list(found)
     if len(names) == 1 and (position is None or labels):  # one file of labels may serve one position of many
@@ -121,9 +122,9 @@ def _open(path: Path, position: str | int | None, axes: str | None, labels: bool
         raise ValueError(f"'{path}' has {fault}. Choose a position from: {listed}")
     name = path.absolute().parent.name if path.name in ZARR_FILES else path.absolute().name
     name = re.sub(r"(?i)(\.ome)?\.[a-z]\w*$", "", name) if path.is_file() or name.lower().endswith(".zarr") else name
-    with blaming(path):
+    with naming_errors(path):
         picture = as_picture(found[chosen](), name if len(names) == 1 else f"{name} {chosen}", axes)
-    return replace(picture, levels=tuple(guarded(level, path) for level in picture.levels))
+    return replace(picture, levels=tuple(with_named_errors(level, path) for level in picture.levels))
 
 
 def _positions(path: Path, labels: bool) -> Positions:
@@ -131,7 +132,7 @@ def _positions(path: Path, labels: bool) -> Positions:
         raise ValueError("there is no such file or folder.")
     suffix = path.suffix.lower()
     if path.name in ZARR_FILES or any((path / name).exists() for name in ZARR_FILES):
-        from .ngff import open_zarr  # here, as is PyAV, since each takes a while to import
+        from .readers.ngff import open_zarr  # here, as is PyAV, since each takes a while to import
 
         return open_zarr(path if path.is_dir() else path.parent, labels)
     if path.is_dir():
@@ -146,13 +147,13 @@ def _positions(path: Path, labels: bool) -> Positions:
     if suffix in stills.SUFFIXES:
         return stills.open_still(path, labels)
     if suffix in VIDEO_SUFFIXES:
-        from .video import open_video
+        from .readers.video import open_video
 
         return open_video(path)
     return vendors.open_vendor(path)
 
 
-def _frame(path: Path, labels: bool) -> Source:
-    with blaming(path):
-        source = tidied(next(iter(_positions(path, labels).values()))())
-    return replace(source, levels=[guarded(source.levels[0], path)])
+def _frame(path: Path, labels: bool) -> StoredImage:
+    with naming_errors(path):
+        stored = tidied(next(iter(_positions(path, labels).values()))())
+    return replace(stored, levels=[with_named_errors(stored.levels[0], path)])

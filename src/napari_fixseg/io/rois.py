@@ -13,8 +13,7 @@ from roifile import ROI_TYPE, ImagejRoi
 from ..files import replacing
 from ..progress import Progress
 from .picture import Picture
-from .planes import Tile
-from .writing import labels_of
+from .writing import Tile, labels_of
 
 MOST_SHORT = 2**15 - 1  # a polygon's coordinates have 16 bits; a shape's are floats
 MOVE, LINE, CLOSE = 0, 1, 4  # the steps of a shape

@@ -7,24 +7,23 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, nan
 from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
 from .units import PIXELS, known
 
-MOST_BYTES, MOST_LINES = 2**26, 1_000_000
-MOST_TITLE_ROWS = 100
+MOST_BYTES, MOST_LINES, MOST_TITLE_ROWS = 2**26, 1_000_000, 100
 SUMMARIES = {"total", "sum", "mean", "average"}
 STATISTICS = SUMMARIES | {"sd", "min", "max", "median", "count"}
 GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a decimal, or thousands
-MARKED = re.compile(r"[-+]?\d*([.,])\d+")
+MARKED = re.compile(rf"(?!{GROUPED.pattern}$)[-+]?\d*([.,])\d+")  # a decimal
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """The title "Centroid_X (µm)" has the name "centroid x" and the note "µm"."""
 
     title: str
@@ -37,7 +36,7 @@ class Column:
 class Sheet:
     columns: list[Column]
     lines: list[int]  # of each row in the file
-    separator: str
+    decimal: str  # the mark that usually goes with its separator
 
     def find(self, *names: str) -> Column | None:
         """The column with the first of these names that there is."""
@@ -48,48 +47,20 @@ class Sheet:
                 return found[0]
         return None
 
-    def numbers(self, column: Column, most: float, blank: float | None = None) -> np.ndarray:
+    def numbers(self, column: Column, most: float, *, blanks: bool = False) -> np.ndarray:
         """A column's numbers. 1,234 is refused if it could be a thousand and more, up to `most`, or a decimal."""
-        plain = (cell for one in self.columns for cell in one.cells if not GROUPED.fullmatch(cell))
-        doubtful = {match[1] for cell in column.cells if (match := GROUPED.fullmatch(cell))}
-        doubtful -= {"," if self.separator == ";" else "."}
-        if doubtful:
-            doubtful -= {match[1] for cell in plain if (match := MARKED.fullmatch(cell))}
-        values = np.empty(len(column.cells))
-        for i, cell in enumerate(column.cells):
-            if (
-                doubtful
-                and (match := GROUPED.fullmatch(cell))
-                and match[1] in doubtful
-                and int(cell.replace(match[1], "")) <= most
-            ):
-                raise ValueError(
-                    f"'{column.title}' on line {self.lines[i]} is {cell}, which could be a decimal or thousands. "
-                    "Save the table without separators of thousands."
-                )
-            values[i] = _number(cell)
-            if blank is not None and cell.lower() in ("", "nan"):
-                values[i] = blank
-            elif not isfinite(values[i]):
-                raise ValueError(f"'{column.title}' on line {self.lines[i]} must be a number, not {cell!r}.")
+        values, decimals = np.array([*map(_number, column.cells)]), {self.decimal}
+        for line, cell, value in zip(self.lines, column.cells, values.tolist(), strict=True):
+            if not isfinite(value) and not (blanks and cell.lower() in ("", "nan")):
+                raise ValueError(f"'{column.title}' on line {line} must be a number, not {cell!r}.")
+            if (match := GROUPED.fullmatch(cell)) and match[1] not in decimals and round(1000 * value) <= most:
+                decimals |= {one[2] for other in self.columns for one in map(MARKED.fullmatch, other.cells) if one}
+                if match[1] not in decimals:
+                    raise ValueError(
+                        f"'{column.title}' on line {line} is {cell}, which could be a decimal or thousands. "
+                        "Save the table without separators of thousands."
+                    )
         return values
-
-
-def _number(cell: str) -> float:
-    with suppress(ValueError):
-        return float(cell)
-    text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", normalize("NFKC", cell).lstrip("'")).replace("\u2212", "-")
-    if "," in text and "." in text:
-        text = text.replace(min(",.", key=text.rfind), "")
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def _heading(title: str) -> tuple[str, str]:
-    name, *note = re.split(r"[(\[]|[ _](?=(?:px|pixels?|[nmuµμ]m|microns?)$)", title.strip().lower(), maxsplit=1)
-    return " ".join(re.findall(r"[^\W_]+", name)), "".join(note).strip(" )]")
 
 
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
@@ -104,20 +75,32 @@ def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -
         raise ValueError(f"it has more than {MOST_LINES} lines.")
     if "\0" in lines[0]:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
-    try:
-        for start, line in enumerate(lines[:MOST_TITLE_ROWS]):
-            for separator in ",;\t| ":
-                titles = next(csv.reader([line.removeprefix("# ")], delimiter=separator, skipinitialspace=True), [])
-                if is_header({_heading(title)[0] for title in titles}) and (
-                    separator != " " or _count_numbers(lines[start + 1 :], " ")
-                ):
-                    return _sheet(titles, lines[start + 1 :], start + 1, separator)
-        for separator in ";\t, ":
-            if count := _count_numbers(lines, separator):
-                return _sheet([""] * count, lines, 0, separator)
-    except csv.Error as error:
-        raise ValueError(f"it is not a table: {error}") from None
+    for start, line in enumerate(lines[:MOST_TITLE_ROWS], 1):
+        for separator in ",;\t| ":
+            titles = next(csv.reader([line.removeprefix("# ")], delimiter=separator, skipinitialspace=True), [])
+            named = is_header({_heading(title)[0] for title in titles})
+            if named and (separator != " " or _count_numbers(lines[start:], " ")):  # or it is a sentence
+                return _sheet([title.strip() for title in titles], lines, start, separator)
+    for separator in ";\t, ":
+        if count := _count_numbers(lines, separator):
+            return _sheet([""] * count, lines, 0, separator)
     raise ValueError(f"no row names the columns {wanted}.")
+
+
+def _number(cell: str) -> float:
+    with suppress(ValueError):
+        return float(cell)
+    text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", normalize("NFKC", cell).lstrip("'")).replace("\u2212", "-")
+    if "," in text and "." in text:
+        text = text.replace(min(",.", key=text.rfind), "")
+    with suppress(ValueError):
+        return float(text.replace(",", "."))
+    return nan
+
+
+def _heading(title: str) -> tuple[str, str]:
+    name, *note = re.split(r"[(\[]|[ _](?=(?:px|pixels?|[nmuµμ]m|microns?)$)", title.strip().lower(), maxsplit=1)
+    return " ".join(re.findall(r"[^\W_]+", name)), "".join(note).strip(" )]")
 
 
 def _count_numbers(lines: list[str], separator: str) -> int:
@@ -128,16 +111,14 @@ def _count_numbers(lines: list[str], separator: str) -> int:
 
 
 def _sheet(titles: list[str], lines: list[str], offset: int, separator: str) -> Sheet:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    titles, rows, numbers = [title.strip() for title in titles], [], []
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or cells[0].startswith(("# ", "```")) or cells == titles:
-            continue
-        if any(cells[len(titles) :]):
-            raise ValueError(f"line {offset + reader.line_num} has {len(cells)} cells, under {len(titles)} headings.")
-        rows.append(cells + [""] * (len(titles) - len(cells)))
-        numbers.append(offset + reader.line_num)
+    reader = csv.reader((line + "\n" for line in lines[offset:]), delimiter=separator, skipinitialspace=True)
+    rows, numbers = [], []
+    for cells in ([cell.strip() for cell in row] for row in reader):
+        if any(cells) and not cells[0].startswith(("# ", "```")) and cells != titles:
+            numbers.append(offset + reader.line_num)
+            rows.append(cells + [""] * (len(titles) - len(cells)))
+            if any(cells[len(titles) :]):
+                raise ValueError(f"line {numbers[-1]} has {len(cells)} cells, under {len(titles)} headings.")
     start, stop = _body(rows)
     columns = []
     for i, title in enumerate(titles):
@@ -145,7 +126,8 @@ def _sheet(titles: list[str], lines: list[str], offset: int, separator: str) -> 
         below = rows[start - 1][i].lower().strip("()[]") if start else ""
         note = note or (below if below in PIXELS or known("X", below) or known("T", below) else "")
         columns.append(Column(title, name, note, [row[i] for row in rows[start:stop]]))
-    return Sheet([column for column in columns if column.title or any(column.cells)], numbers[start:stop], separator)
+    columns = [column for column in columns if column.title or any(column.cells)]
+    return Sheet(columns, numbers[start:stop], "," if separator == ";" else ".")
 
 
 def _body(rows: list[list[str]]) -> tuple[int, int]:

@@ -15,17 +15,43 @@ import tifffile
 
 from ..arrays import CHUNK, as_ids
 from ..arrays.grid import Shape
+from ..arrays.tiles import filled_tiles
 from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
 from .picture import Picture
-from .planes import Planes, Tile
 from .units import PIXELS, Step, factor, known, long_name
 
 SUFFIXES = (".tif", ".tiff", ".zarr", ".png")
 CREATOR = "napari-fixseg"
 MOST_STRIP = 4096  # pixels; a wider TIFF is written in tiles
 MOST_PNG = 178_956_970  # pixels, as in Pillow
+
+Tile = tuple[int, int, np.ndarray]  # the first row and column, and the labels
+
+
+class Planes:
+    """The planes of an array of labels, whose last axes are rows and columns."""
+
+    def __init__(self, data: Any, progress: Progress | None = None) -> None:
+        self.data, self.progress = data, progress
+        self.lead, self.shape = tuple(data.shape[:-2]), tuple(data.shape[-2:])
+        self.dtype = np.dtype(data.dtype if data.dtype in (np.uint8, np.uint16) else np.int32)
+
+    def __iter__(self) -> Iterator[tuple[Shape, Iterator[Tile]]]:
+        """Each plane's index, and its tiles that are not empty, row by row."""
+        tiles = filled_tiles(self.data, progress=self.progress)
+        planes = groupby(tiles, lambda tile: tuple(side.start for side in tile[0][:-2]))
+        filled = next(planes, None)
+        for index in np.ndindex(self.lead):
+            if filled and filled[0] == index:
+                yield index, ((box[-2].start, box[-1].start, self._ids(tile)) for box, tile in filled[1])
+                filled = next(planes, None)
+            else:
+                yield index, iter(())
+
+    def _ids(self, tile: np.ndarray) -> np.ndarray:
+        return as_ids(tile.reshape(tile.shape[-2:]), "Labels").astype(self.dtype, copy=False)
 
 
 def check_labels_path(path: str | Path) -> None:

@@ -86,8 +86,8 @@ def _in_file(image: Image) -> Picture | None:
     source, named = image.source, any(name[-1:].isalpha() for name in image.axis_labels)
     if source.reader_plugin != "napari" or not source.path or KEY in image.metadata or named:
         return None
+    from ..io.readers.tiff import SUFFIXES
     from ..io.reading import open_picture
-    from ..io.tiff import SUFFIXES
 
     if Path(source.path).suffix.lower() in (*SUFFIXES, ".zarr") and is_uncalibrated(image):
         with suppress(ValueError, OSError):

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..arrays import CHUNK
-from ..arrays.grid import Shape, chunk_box
-from ..arrays.lazy import LazyArray, cached, check_chunk
-from .source import ONLY, Positions, Source, named
-from .units import calibration
+from ...arrays import CHUNK
+from ...arrays.grid import Shape, chunk_box
+from ...arrays.lazy import LazyArray, cached, check_chunk
+from ...files import watch
+from ..units import calibration
+from .stored import ONLY, Positions, StoredImage, checked, named
 
 
 def ome(node: Any) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def open_zarr(path: Path, labels: bool = False) -> Positions:
     return named(names, [partial(_image, path / name, labels) for name in names])
 
 
-def _image(path: Path, labels: bool) -> Source:
+def _image(path: Path, labels: bool) -> StoredImage:
     group: Any = zarr.open_group(path, mode="r", use_consolidated=False)
     if labels and "labels" in group and (names := ome(group["labels"]).get("labels")):
         if len(names) > 1:
@@ -60,7 +61,7 @@ def _image(path: Path, labels: bool) -> Source:
     given = {x: (step, axis.get("unit")) for x, step, axis in zip(axes, steps, described, strict=True) if x in "TZYX"}
     channels = [channel.get("label", "") for channel in (meta.get("omero") or {}).get("channels", ())]
     levels = [_lazy(group[one["path"]], axes) for one in scales["datasets"]]
-    return Source(levels, axes, calibration(**given), channels)
+    return StoredImage(levels, axes, calibration(**given), channels)
 
 
 def _letter(name: Any, kind: str | None = None) -> str:
@@ -68,14 +69,14 @@ def _letter(name: Any, kind: str | None = None) -> str:
     return letter if letter in tuple("TZCYX") else "?"
 
 
-def _plain(array: Any) -> Source:
+def _plain(array: Any) -> StoredImage:
     names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
     axes = "".join(map(_letter, names))
     if not set("YX") <= set(axes):
         if array.ndim < 2:
             raise ValueError(f"it holds an array of shape {array.shape}, which is not an image.")
         axes = ("YXS" if array.ndim > 2 and array.shape[-1] <= 4 else "YX").rjust(array.ndim, "?")
-    return Source([_lazy(array, axes)], axes)
+    return StoredImage([_lazy(array, axes)], axes)
 
 
 def _lazy(array: Any, axes: str) -> LazyArray:
@@ -87,11 +88,20 @@ def _lazy(array: Any, axes: str) -> LazyArray:
     check_chunk(array.chunks, array.dtype)  # which may be larger than the array
     folder, stored = Path(array.store.root, array.path), array.shards or array.chunks
     empty = np.broadcast_to(np.array(array.fill_value or 0, array.dtype), chunks)
+    # There are too many files to watch them all. A rewrite changes the first chunk that was read, or the last.
+    watched = {"metadata": watch(folder / (".zarray" if array.metadata.zarr_format == 2 else "zarr.json"))}
 
     def load(place: Shape) -> np.ndarray:
         box = chunk_box(place, chunks, array.shape)
         spans = (range(part.start // n, (part.stop - 1) // n + 1) for part, n in zip(box, stored, strict=True))
-        written = any((folder / array.metadata.encode_chunk_key(key)).exists() for key in product(*spans))
-        return array[box] if written else empty
+        files = [file for key in product(*spans) if (file := folder / array.metadata.encode_chunk_key(key)).exists()]
+        if files:
+            watched.setdefault("first", latest := watch(files[0]))
+            watched["before"], watched["latest"] = watched.get("latest", latest), latest
+        return array[box] if files else empty
 
-    return cached(array.shape, array.dtype, chunks, load, axes)
+    def check() -> None:
+        for one in list(watched.values()):
+            one()
+
+    return cached(array.shape, array.dtype, chunks, checked(load, check), axes)

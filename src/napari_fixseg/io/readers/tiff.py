@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from math import ceil, prod
@@ -16,11 +16,12 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from ..arrays import CHUNK
-from ..arrays.grid import Shape, chunk_box
-from ..arrays.lazy import LazyArray, cached
-from .source import Positions, Source, blaming, named
-from .units import Step, calibration, factor, known
+from ...arrays import CHUNK
+from ...arrays.grid import Shape, chunk_box
+from ...arrays.lazy import LazyArray, cached
+from ...files import naming_errors, watch
+from ..units import Step, calibration, factor, known
+from .stored import Positions, StoredImage, checked, named
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".tf2", ".lsm", ".stk", ".svs", ".ndpi", ".qptiff", ".scn")
 PRINT_DPI = (120, 144, 150, 180, 192, 200, 220, 240, 300, 350, 360, 400, 600, 720, 1200, 2400)
@@ -34,6 +35,8 @@ class _File:
         # Micro-Manager's positions and calibration are in its OME metadata.
         self.tiff, self.lock = tifffile.TiffFile(path, is_mmstack=False), threading.RLock()
         weakref.finalize(self, self.tiff.close)
+        self.check_open, self.check_named = watch(self.tiff.filehandle.fileno()), watch(path)
+        self._others: dict[str, Callable[[], None]] = {}
 
     @contextmanager
     def handle(self, page: Any) -> Iterator[Any]:
@@ -47,6 +50,7 @@ class _File:
             finally:
                 if closed:
                     handle.close()
+                    self._others.setdefault(handle.path, watch(Path(handle.path)))()
 
 
 def open_tiff(path: Path, labels: bool = False) -> Positions:
@@ -58,7 +62,7 @@ def open_tiff(path: Path, labels: bool = False) -> Positions:
         if len(images) != len(file.tiff.series):  # tifffile leaves out those whose files are missing
             images = [next(image for image in images if image.get("Name", "") == one.name) for one in file.tiff.series]
         pixels = [images[file.tiff.series.index(one)].find("{*}Pixels") for one in found]
-    openers = [partial(_source, file, *pair, labels) for pair in zip(found, pixels, strict=True)]
+    openers = [partial(_stored, file, *pair, labels) for pair in zip(found, pixels, strict=True)]
     return named([one.name for one in found], openers)
 
 
@@ -66,7 +70,7 @@ def is_whole_folder(files: list[Path]) -> bool:
     """Whether the files are one OME-TIFF, of which opening any opens all."""
     if files[0].suffix.lower() not in SUFFIXES:
         return False
-    with blaming(files[0]), tifffile.TiffFile(files[0]) as tiff:
+    with naming_errors(files[0]), tifffile.TiffFile(files[0]) as tiff:
         parts = ElementTree.fromstring(tiff.ome_metadata or "<OME/>").findall(".//{*}UUID")
     names = {part.get("FileName") for part in parts}
     return len(names) > 1 and names >= {file.name for file in files}
@@ -103,7 +107,7 @@ def _is_aside(series: Any) -> bool:
     return bool(series.keyframe.is_reduced or (series.kind != "shaped" and series.name.lower() in ASIDES))
 
 
-def _source(file: _File, series: Any, pixels: Any, labels: bool) -> Source:
+def _stored(file: _File, series: Any, pixels: Any, labels: bool) -> StoredImage:
     levels, letters = zip(*(_level(file, level) for level in series.levels), strict=True)
     axes, page, tiff = letters[0], series.keyframe, file.tiff
     if not (labels or tiff.is_imagej or tiff.is_ome) and page.photometric == tifffile.PHOTOMETRIC.PALETTE:
@@ -113,12 +117,12 @@ def _source(file: _File, series: Any, pixels: Any, labels: bool) -> Source:
     if pixels is not None:
         sizes = {x: (pixels.get(f"PhysicalSize{x}"), pixels.get(f"PhysicalSize{x}Unit", "µm")) for x in "ZYX"}
         names = [channel.get("Name", "") for channel in pixels.findall("{*}Channel")]
-        return Source(levels, axes, calibration(T=_ome_interval(pixels), **sizes), names)
+        return StoredImage(levels, axes, calibration(T=_ome_interval(pixels), **sizes), names)
     steps, imagej_step = _steps(tiff, page)
     if tiff.is_imagej and "T" not in axes and "T" in steps and "spacing" not in (tiff.imagej_metadata or {}):
         axes = axes.replace("Z", "T")  # ImageJ calls the planes of any plain stack slices
     bare = series.kind == "shaped" and not any("axes" in one for one in tiff.shaped_metadata or ())
-    return Source(levels, axes, steps, (), imagej_step, maybe_frames=bare and page.shaped[0] > 1)
+    return StoredImage(levels, axes, steps, (), imagej_step, maybe_frames=bare and page.shaped[0] > 1)
 
 
 def _is_ramp(colours: np.ndarray) -> bool:
@@ -198,7 +202,8 @@ def _level(file: _File, series: Any) -> tuple[LazyArray, str]:
     def chunk(place: Shape) -> np.ndarray:
         return load(int(np.ravel_multi_index(place[:count], lead)) if lead else 0, place[count:])[padding]
 
-    return cached(lead + key.shaped, key.dtype, (1,) * count + chunks, chunk, axes), axes
+    check = file.check_named if series.is_multifile else file.check_open  # the others of a set are opened by name
+    return cached(lead + key.shaped, key.dtype, (1,) * count + chunks, checked(chunk, check), axes), axes
 
 
 def _mapped(file: _File, series: Any, offset: int) -> tuple[Shape, Any]:

@@ -10,19 +10,20 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
-from ..arrays.grid import Shape
-from ..arrays.lazy import cached
-from .source import ONLY, Positions, Source
+from ...arrays.grid import Shape
+from ...arrays.lazy import cached
+from ...files import watch
+from .stored import ONLY, Positions, StoredImage, checked
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
 GREYS = {"1": np.uint8, "L": np.uint8, "LA": np.uint8, "I;16": np.uint16, "I": np.int32, "F": np.float32}
 
 
 def open_still(path: Path, labels: bool = False) -> Positions:
-    return {ONLY: partial(_source, path, labels)}
+    return {ONLY: partial(_stored, path, labels)}
 
 
-def _source(path: Path, labels: bool) -> Source:
+def _stored(path: Path, labels: bool) -> StoredImage:
     with Image.open(path) as image:
         mode, size = image.mode, image.size[::-1]
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # an MPO is a JPEG with a preview
@@ -49,7 +50,7 @@ def _source(path: Path, labels: bool) -> Source:
             pixels = pixels * (pixels[..., -1:] > 0)
         return _upright(pixels[..., :samples].astype(dtype, copy=False), turn)[None]
 
-    return Source([cached((count, *shape), dtype, (1, *shape), load, "TYXS")], "TYXS")
+    return StoredImage([cached((count, *shape), dtype, (1, *shape), checked(load, watch(path)), "TYXS")], "TYXS")
 
 
 def _is_grey(image: Any) -> bool:

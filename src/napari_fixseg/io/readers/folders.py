@@ -12,16 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays.grid import Shape
-from ..arrays.lazy import LazyArray, stacked
-from .source import Positions, Source, named
+from ...arrays.grid import Shape
+from ...arrays.lazy import LazyArray, stacked
+from ...files import watch
+from .stored import Positions, StoredImage, named
 
 NUMBER = re.compile(r"(\d+\.\d+(?= ?(?:m?s|sec|min|h|[uµ]m)(?![a-z]))|\d+)")  # a decimal only before a unit
 WORDS = {"T": "t time frame tp", "Z": "z", "C": "c ch channel w", "P": "p pos position xy well field fov site"}
 ROLES = {word: role for role, words in WORDS.items() for word in words.split()}
 OPEN_FILES = 4  # for each channel
 
-Opener = Callable[[Path], Source]
+Opener = Callable[[Path], StoredImage]
 Place = dict[str, tuple[float, ...]]  # a file's numbers, by their role
 
 
@@ -35,7 +36,7 @@ def open_folder(files: list[Path], opener: Opener) -> Positions:
         if list(places[first]) == ["?"] and "T" in opener(first).axes:  # movies, not frames
             del found[name]
             found |= {file.name: {file: {}} for file in places}
-    return named(list(found), [partial(_source, places, opener) for places in found.values()])
+    return named(list(found), [partial(_stored, places, opener) for places in found.values()])
 
 
 def _numbers(file: Path) -> tuple[float, ...]:
@@ -105,7 +106,7 @@ def _restarts(numbers: list[tuple[float, ...]], fields: list[int]) -> bool:
     return all(min(count) <= 1 and min(count) + 1 in count for count in counts.values())
 
 
-def _source(places: dict[Path, Place], opener: Opener) -> Source:
+def _stored(places: dict[Path, Place], opener: Opener) -> StoredImage:
     files = list(places)
     axes = "".join(places[files[0]])
     values = [sorted({place[axis] for place in places.values()}) for axis in axes]
@@ -116,7 +117,7 @@ def _source(places: dict[Path, Place], opener: Opener) -> Source:
     if missing := next((key for key in product(*values) if key not in grid), None):
         where = ", ".join(f"{axis.replace('?', 'number')} {key[0]}" for axis, key in zip(axes, missing, strict=True))
         raise ValueError(f"among the files like '{files[0].name}', there is none for {where}.")
-    first = opener(files[0])
+    unchanged, first = {file: watch(file) for file in files}, opener(files[0])
     shape, dtype = first.levels[0].shape, first.levels[0].dtype
     for file in files[1:]:
         frame = opener(file).levels[0]
@@ -126,7 +127,9 @@ def _source(places: dict[Path, Place], opener: Opener) -> Source:
 
     @lru_cache(OPEN_FILES * (len(values[-1]) if axes.endswith("C") else 1))
     def part(place: Shape) -> LazyArray:
-        return opener(grid[tuple(keys[i] for keys, i in zip(values, place, strict=True))]).levels[0]
+        file = grid[tuple(keys[i] for keys, i in zip(values, place, strict=True))]
+        unchanged[file]()
+        return opener(file).levels[0]
 
     array = stacked(tuple(map(len, values)), shape, dtype, part)
     return replace(

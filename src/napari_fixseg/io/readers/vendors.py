@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.grid import Shape, chunk_box
-from ..arrays.lazy import cached
-from .source import Positions, Source, named
-from .units import calibration
+from ...arrays.grid import Shape, chunk_box
+from ...arrays.lazy import cached
+from ...files import watch
+from ..units import calibration
+from .stored import Positions, StoredImage, checked, named
 
 SUFFIXES = (".nd2", ".czi", ".lif", ".dv", ".r3d", ".sldy", ".oib", ".oif", ".oir", ".vsi", ".ims", ".zvi", ".lof")
 
@@ -26,11 +27,11 @@ def open_vendor(path: Path) -> Positions:
             'For the formats of microscope makers, install the extra: pip install "napari-fixseg[bioio]"'
         ) from None
     scenes = BioImage(path).scenes
-    return named(scenes, [partial(_source, partial(BioImage, path), scene) for scene in range(len(scenes))])
+    return named(scenes, [partial(_stored, BioImage, path, scene) for scene in range(len(scenes))])
 
 
-def _source(opener: Any, scene: int) -> Source:
-    image = opener()
+def _stored(opener: Any, path: Path, scene: int) -> StoredImage:
+    image = opener(path)
     image.set_scene(scene)
     data, axes, lock = image.dask_data, image.dims.order, threading.Lock()
     chunks = data.chunksize
@@ -42,7 +43,7 @@ def _source(opener: Any, scene: int) -> Source:
     interval = image.time_interval
     seconds = interval.total_seconds() if hasattr(interval, "total_seconds") else interval
     sizes = {axis: (getattr(image.physical_pixel_sizes, axis), "µm") for axis in "ZYX"}
-    array = cached(data.shape, data.dtype, chunks, load, axes)
-    return Source(
+    array = cached(data.shape, data.dtype, chunks, checked(load, watch(path)), axes)
+    return StoredImage(
         [array], axes, calibration(T=(seconds, "s"), **sizes), [str(one) for one in image.channel_names or ()]
     )

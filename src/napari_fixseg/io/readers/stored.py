@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays.grid import Box
-from ..arrays.lazy import LazyArray, arranged, stacked
-from .picture import Picture, check_size
-from .units import Step
+from ...arrays.grid import Box, Place
+from ...arrays.lazy import LazyArray, arranged, stacked
+from ...files import naming_errors
+from ..picture import Picture, check_size
+from ..units import Step
 
 ONLY = "0"  # the name of the position in a file that has one
 
 
 @dataclass(frozen=True)
-class Source:
+class StoredImage:
     """One position of a file, with the axes that it is stored in. A letter not of TZCYXS is an unknown axis."""
 
     levels: Sequence[LazyArray]
@@ -29,44 +29,43 @@ class Source:
     maybe_frames: bool = False
 
 
-Positions = dict[str, Callable[[], Source]]
+Positions = dict[str, Callable[[], StoredImage]]
 
 
-def named(names: Sequence[str], openers: Sequence[Callable[[], Source]]) -> Positions:
+def named(names: Sequence[str], openers: Sequence[Callable[[], StoredImage]]) -> Positions:
     """Positions under their own names if those tell them apart, and otherwise numbered."""
     distinct = len(names) > 1 and all(names) and len(set(names)) == len(names)
     return dict(zip(names if distinct else map(str, range(len(names))), openers, strict=True))
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Decoders raise errors of every type on a damaged file, and none of them names it."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        if type(error) is ValueError and f"{path.name}'" in str(error):
-            raise
-        raise ValueError(f"Cannot read '{path}': {str(error) or type(error).__name__}") from error
-
-
-def guarded(array: LazyArray, path: Path) -> LazyArray:
+def with_named_errors(array: LazyArray, path: Path) -> LazyArray:
     def read(box: Box) -> np.ndarray:
-        with blaming(path):
+        with naming_errors(path):
             return array.read(box)
 
     return LazyArray(array.shape, array.dtype, read)
 
 
-def tidied(source: Source) -> Source:
+def checked(load: Callable[[Place], np.ndarray], check: Callable[[], object]) -> Callable[[Place], np.ndarray]:
+    """A chunk's loader that then runs `check`, also if it failed: a changed file would be called a damaged one."""
+
+    def checked_load(place: Place) -> np.ndarray:
+        try:
+            return load(place)
+        finally:
+            check()
+
+    return checked_load
+
+
+def tidied(stored: StoredImage) -> StoredImage:
     """Without axes of length one, and with a single axis of channels."""
-    kept = [i for i, n in enumerate(source.levels[0].shape) if n > 1 or source.axes[i] in "YX"]
-    kept.sort(key=lambda i: "YXS".find(source.axes[i]))
-    levels, axes = [arranged(level, kept) for level in source.levels], "".join(source.axes[i] for i in kept)
+    kept = [i for i, n in enumerate(stored.levels[0].shape) if n > 1 or stored.axes[i] in "YX"]
+    kept.sort(key=lambda i: "YXS".find(stored.axes[i]))
+    levels, axes = [arranged(level, kept) for level in stored.levels], "".join(stored.axes[i] for i in kept)
     if "C" in axes and "S" in axes:
-        return Source([_unmixed(level, axes) for level in levels], "C" + axes[:-1].replace("C", ""), source.steps)
-    return replace(source, levels=levels, axes=axes)
+        return StoredImage([_unmixed(level, axes) for level in levels], "C" + axes[:-1].replace("C", ""), stored.steps)
+    return replace(stored, levels=levels, axes=axes)
 
 
 def _unmixed(array: LazyArray, axes: str) -> LazyArray:
@@ -96,7 +95,7 @@ def _guessed(axes: str, shape: tuple[int, ...]) -> str:
     return "".join(free.pop(0) if letter == "?" else letter for letter in letters)
 
 
-def _checked(axes: str, shape: tuple[int, ...]) -> str:
+def _valid(axes: str, shape: tuple[int, ...]) -> str:
     letters = set(axes)
     if len(letters) != len(axes) or len(axes) != len(shape) or not set("YX") <= letters <= set("TZCYXS"):
         raise ValueError(f"axes must have a different letter of TZCYXS for each axis of {shape}, not '{axes}'.")
@@ -105,25 +104,25 @@ def _checked(axes: str, shape: tuple[int, ...]) -> str:
     return axes
 
 
-def as_picture(source: Source, name: str, axes: str | None = None) -> Picture:
-    source = tidied(source)
-    shape, dtype = source.levels[0].shape, source.levels[0].dtype
+def as_picture(stored: StoredImage, name: str, axes: str | None = None) -> Picture:
+    stored = tidied(stored)
+    shape, dtype = stored.levels[0].shape, stored.levels[0].dtype
     if dtype.kind not in "buif" or 0 in shape:
         raise ValueError(f"it holds {dtype} of shape {shape}, which is not an image.")
-    axes = _checked(_guessed(source.axes, shape) if axes is None else axes.upper(), shape)
+    axes = _valid(_guessed(stored.axes, shape) if axes is None else axes.upper(), shape)
     if "S" in axes and shape[axes.index("S")] not in (3, 4):
         axes = axes.replace("S", "C")
     check_size(shape, axes)
-    source = tidied(replace(source, axes=axes))
-    steps = [source.steps.get(axis) for axis in source.axes]
-    channels = source.levels[0].shape[source.axes.index("C")] if "C" in source.axes else 0
+    stored = tidied(replace(stored, axes=axes))
+    steps = [stored.steps.get(axis) for axis in stored.axes]
+    channels = stored.levels[0].shape[stored.axes.index("C")] if "C" in stored.axes else 0
     return Picture(
-        tuple(source.levels),
-        source.axes,
+        tuple(stored.levels),
+        stored.axes,
         tuple(step[0] if step else 1.0 for step in steps),
         tuple(step[1] if step else None for step in steps),
         name,
-        tuple(source.channel_names) if len(source.channel_names) == channels and all(source.channel_names) else (),
-        source.imagej_step,
-        source.maybe_frames and source.axes == "CYX",
+        tuple(stored.channel_names) if len(stored.channel_names) == channels and all(stored.channel_names) else (),
+        stored.imagej_step,
+        stored.maybe_frames and stored.axes == "CYX",
     )

@@ -13,19 +13,20 @@ from typing import Any
 import av
 import numpy as np
 
-from ..arrays.grid import Shape
-from ..arrays.lazy import MOST_CACHE, cached
-from .source import ONLY, Positions, Source
-from .units import calibration
+from ...arrays.grid import Shape
+from ...arrays.lazy import MOST_CACHE, cached
+from ...files import watch
+from ..units import calibration
+from .stored import ONLY, Positions, StoredImage, checked
 
 KEPT_FORWARD = 2
 
 
 def open_video(path: Path) -> Positions:
-    return {ONLY: partial(_source, path)}
+    return {ONLY: partial(_stored, path)}
 
 
-def _source(path: Path) -> Source:
+def _stored(path: Path) -> StoredImage:
     video = _Video(path)
     first = video.frame(0)
     deep = max(part.bits for part in first.format.components) > 8
@@ -44,9 +45,9 @@ def _source(path: Path) -> Source:
         return np.rot90(np.atleast_3d(pixels)[..., : 1 if grey else 3], turns)[None]
 
     sample = load((0,))
-    array = cached((video.count, *sample.shape[1:]), sample.dtype, sample.shape, load, "TYXS")
+    array = cached((video.count, *sample.shape[1:]), sample.dtype, sample.shape, checked(load, watch(path)), "TYXS")
     rate = video.stream.average_rate or video.stream.guessed_rate
-    return Source([array], "TYXS", calibration(T=(1 / rate if rate else None, "s")))
+    return StoredImage([array], "TYXS", calibration(T=(1 / rate if rate else None, "s")))
 
 
 class _Video:

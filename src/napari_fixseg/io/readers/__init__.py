@@ -1,0 +1,1 @@
+"""A reader for each kind of image file. `io.reading` chooses among them."""
