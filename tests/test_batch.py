@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_fixseg.cli import cluster, main
-from napari_fixseg.cli.jobs import Job, Outcome, plan
+from napari_fixseg.cli.jobs import Job, JobResult, plan
 from napari_fixseg.cli.parser import build
 
 MEASURE = "measure movies/*.tif --labels keys/{name}.tif -o out/{name}.csv"
@@ -151,6 +152,28 @@ def test_an_edited_result_is_never_replaced(add, batch):
     assert "has been edited" in failures
 
 
+def test_a_batch_keeps_the_files_that_it_did_not_write(add, batch):
+    add("mine", "single", "z")
+    Path("out").mkdir()
+    Path("out/mine.csv").write_text("typed in")
+    assert main(shlex.split("measure movies/single.tif --labels keys/single.tif --spacing 3 -o out/single.csv")) == 0
+    before = {path: path.read_bytes() for path in Path("out").glob("*.csv")}
+    code, summary, failures = batch(MEASURE)
+    assert (code, summary, failures.count("--overwrite")) == (1, "1 done, 0 done before, 2 failed", 2)
+    assert {path: path.read_bytes() for path in before} == before
+    assert batch(MEASURE + " --overwrite")[:2] == (0, "2 done, 1 done before, 0 failed")
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_receipt_of_version_1_tells_a_result_from_an_edited_one(add, batch, edited):
+    add("cell")
+    shutil.copytree(Path(__file__).parent / "data/version1", "out")
+    if edited:
+        tifffile.imwrite("out/cell.tif", 2 * tifffile.imread("out/cell.tif"))
+    assert batch("propagate movies/*.tif --labels keys/{name}.tif -o out/{name}.tif")[0] == edited
+    assert len(tifffile.imread("out/cell.tif")) == (8 if edited else 5)
+
+
 def test_bad_files_do_not_stop_the_rest_and_are_tried_again(add, batch):
     add("a", "broken", "lonely", "z")
     Path("movies/broken.tif").write_text("no image")
@@ -234,7 +257,7 @@ def test_each_worker_keeps_one_gpu_and_runs_one_job_at_a_time(monkeypatch):
         from distributed import get_worker
 
         time.sleep(0.1)
-        return Outcome((get_worker().address, device, threads, get_worker().state.executing_count))
+        return JobResult((get_worker().address, device, threads, get_worker().state.executing_count))
 
     monkeypatch.setattr(cluster, "visible_gpus", lambda: ["first", "second"])
     jobs = [Job("propagate", (), (), {}) for _ in range(8)]

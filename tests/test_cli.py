@@ -201,7 +201,7 @@ def test_a_record_is_never_applied_to_other_labels(capsys):
     Path("tracks.tif").write_bytes(Path("keys.tif").read_bytes())
     assert main(shlex.split("propagate movie.tif --labels tracks.tif -o again.tif")) == 1
     assert "describes other labels" in capsys.readouterr().err
-    run("segment movie.tif --points points.csv --frame 0 -o tracks.tif")
+    run("segment movie.tif --points points.csv --frame 0 -o tracks.tif --overwrite")
     assert not Path("tracks.tif.tracks.json").exists()
 
 
@@ -305,10 +305,48 @@ def test_bad_input_gets_one_line_and_changes_nothing(capfd, line, cause):
     Path("broken.tif").write_bytes(Path("image.tif").read_bytes()[:60])
     save("channels.tif", np.zeros((3, 96, 120), np.uint8), "CYX")
     before = tree()
-    assert main(shlex.split(line)) == 1
+    assert main([*shlex.split(line), "--overwrite"]) == 1
     (said,) = capfd.readouterr().err.splitlines()
     assert cause in said
     assert tree() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("segment image.tif --points points.csv", "movie.tif"),
+        ("segment image.tif --points points.csv", "work.fixseg"),
+        ("propagate movie.tif --labels keys.tif", "image.tif"),
+        ("measure movie.tif --labels keys.tif", "points.csv"),
+        ("train movie.tif --labels keys.tif --seconds 0.1", "mine.safetensors"),
+    ],
+)
+def test_a_command_replaces_only_its_own_unchanged_results(capsys, line, name):
+    def is_kept(cause):
+        before = tree()
+        assert main(shlex.split(f"{line} -o {name}")) == 1
+        assert re.search(f"{cause}.*--overwrite", capsys.readouterr().err)
+        assert tree() == before
+
+    if not Path(name).exists():
+        Path(name).write_text("someone's work")
+    theirs = Path(name).read_bytes()
+    is_kept("not known as the result")
+    run(f"{line} -o {name} --overwrite")
+    assert Path(name).read_bytes() != theirs
+    run(f"{line} -o {name}")
+    Path(name).write_bytes(theirs)
+    is_kept("has been edited")
+
+
+def test_a_file_that_appears_during_the_work_or_is_write_protected_is_kept(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(reporting.Reporter, "stage", lambda *_: lambda *_: Path("table.csv").write_text("mine"))
+        assert main(shlex.split("measure --labels keys.tif -o table.csv")) == 1
+    Path("table.csv").chmod(0o444)
+    assert main(shlex.split("measure --labels keys.tif -o table.csv --overwrite")) == 1
+    assert "write-protected" in capsys.readouterr().err
+    assert Path("table.csv").read_text() == "mine"
 
 
 @pytest.mark.parametrize("line", ["", "segment image.tif", "refine a --labels b -o c.tif --frames 3", "nonsense"])

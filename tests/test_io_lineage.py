@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from napari_fixseg.io.lineage import Lineage, lineage_path, open_tracked, save_tracked
+from napari_fixseg.files import lineage_path
+from napari_fixseg.io.lineage import Lineage, open_tracked, save_tracked
 from napari_fixseg.io.picture import Picture
 from napari_fixseg.io.writing import save_labels
 

@@ -21,6 +21,8 @@ def check_target(path: Path, replaceable: Callable[[Path], bool] | None = None) 
     """That `replacing` would accept this path."""
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{path}': there is no folder '{path.parent}'.")
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # a rename would not ask
+        raise ValueError(f"Cannot write '{path}': it is write-protected.")
     if replaceable is None:
         if path.is_dir():
             raise ValueError(f"Cannot write the file '{path}': it is a folder.")
@@ -90,3 +92,8 @@ def naming_errors(path: str | Path, part: str = "") -> Iterator[None]:
             raise
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise ValueError(f"Cannot read {part}'{path}': {cause}") from error
+
+
+def lineage_path(labels: Path) -> Path:
+    """Where the keyframes, lineage and confidence of a file of labels are kept."""
+    return labels.with_name(f"{labels.name}.tracks.json")

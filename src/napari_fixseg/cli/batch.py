@@ -9,37 +9,28 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from .jobs import Job, Outcome
-from .receipts import Receipt, basis_of, program, stamp
+from ..batch.receipts import hash_inputs, stamp
+from .jobs import Job, JobResult
 from .reporting import Reporter, one_line
 
 ON_GPU = ("propagate", "refine", "train")
 
 
-def attempt(job: Job, threads: int, device: str | None) -> Outcome:
+def attempt(job: Job, threads: int, device: str | None) -> JobResult:
     """On a worker. It writes the receipts itself, so they are there even if the command has been killed."""
-    receipts, reporter = [Receipt(output) for output in job.outputs], Reporter(silent=True)
+    reporter = Reporter(silent=True)
     try:
         import dask
 
         from .commands import run
 
-        earlier = [receipt for receipt in receipts if receipt.is_ours()]
-        for receipt in receipts:
-            receipt.output.parent.mkdir(parents=True, exist_ok=True)
-            receipt.path.unlink(missing_ok=True)  # or a new output without its receipt would look edited
-        try:
-            with dask.config.set(scheduler="synchronous"):  # or a reader would send its chunks to the busy cluster
-                run(job, reporter, threads, device)
-        except Exception:
-            for receipt in earlier:
-                receipt.write("")
-            raise
-        for receipt in receipts:
-            receipt.write(job.basis)
+        for output in job.outputs:
+            output.parent.mkdir(parents=True, exist_ok=True)
+        with dask.config.set(scheduler="synchronous"):  # or a reader would send its chunks to the busy cluster
+            run(job, reporter, threads, device)
     except Exception as error:
-        return Outcome(one_line(error), failed=True)
-    return Outcome(" ".join(reporter.notes))
+        return JobResult(one_line(error), failed=True)
+    return JobResult(" ".join(reporter.notes))
 
 
 def run_batch(
@@ -50,9 +41,13 @@ def run_batch(
     threads: int | None,
 ) -> int:
     """The exit code."""
-    start, version, stamped = time.monotonic(), program(), cache(stamp)
-    jobs = [replace(job, basis=basis_of(job, version, stamped)) for job in jobs]
-    todo = [job for job in jobs if not all(Receipt(output).holds(job.basis) for output in job.outputs)]
+    start, stamped = time.monotonic(), cache(stamp)
+
+    def hashed(job: Job) -> Job:
+        sources = [(one.position, [*one.files], [*map(stamped, one.paths)]) for one in job.sources]
+        return replace(job, inputs_hash=hash_inputs(job.command, sorted(job.options.items()), sources))
+
+    todo = [job for job in map(hashed, jobs) if not all(receipt.is_done() for receipt in job.receipts)]
     failures, ended, done = [f"{name}: {reason}" for name, reason in refused], 0, 0
     with Reporter() as reporter, closing(_run(todo, scheduler, workers, threads, reporter)) as outcomes:
         for failure in failures:
@@ -73,7 +68,7 @@ def run_batch(
 
 def _run(
     jobs: Sequence[Job], scheduler: str | None, workers: int | None, threads: int | None, reporter: Reporter
-) -> Generator[tuple[Job, Outcome], None, None]:
+) -> Generator[tuple[Job, JobResult], None, None]:
     if not jobs:
         return
     from .cluster import connected, local_size, run_all, visible_gpus

@@ -26,7 +26,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future, LocalCluster, Security
 from distributed.comm.core import connect
 
-from .jobs import Job, Outcome
+from .jobs import Job, JobResult
 from .reporting import INTERRUPTED
 
 TRIES = 3  # a job that was running at this many deaths of a worker is given up
@@ -40,7 +40,7 @@ LEAN = {
     "distributed.worker.profile.enabled": False,
 }
 
-Work = Callable[[Job, int, str | None], Outcome]  # given a job, threads and a device
+Work = Callable[[Job, int, str | None], JobResult]  # given a job, threads and a device
 
 
 def visible_gpus() -> list[str]:
@@ -117,7 +117,7 @@ class _Worker:
 
 def run_all(
     client: Client, work: Work, jobs: Sequence[Job], *, threads: int | None, gpus: bool
-) -> Iterator[tuple[Job, Outcome]]:
+) -> Iterator[tuple[Job, JobResult]]:
     """Each job as it ends. Workers may come and go meanwhile."""
     waiting, deaths, workers = deque(jobs), Counter[Job](), dict[str, _Worker]()
     last_seen, told, ended = time.monotonic(), False, threading.Event()
@@ -147,7 +147,7 @@ def run_all(
                     if deaths[job] < TRIES:
                         waiting.append(job)
                     else:
-                        yield job, Outcome(f"Its worker died {TRIES} times. It may need more memory.", True)
+                        yield job, JobResult(f"Its worker died {TRIES} times. It may need more memory.", True)
             elif future and future.status in ("finished", "error"):
                 try:
                     answer = None if future.status == "error" else future.result(timeout=FETCH)
@@ -155,7 +155,10 @@ def run_all(
                     continue
                 worker.future = worker.job = None
                 if job:
-                    yield job, answer or Outcome(f"The worker {address} could not run it: {future.exception()!r}", True)
+                    yield (
+                        job,
+                        answer or JobResult(f"The worker {address} could not run it: {future.exception()!r}", True),
+                    )
                 elif answer:
                     index = free_gpu(answer, [other.gpu for other in workers.values()])
                     worker.gpu, worker.device = answer[index], f"cuda:{index}"

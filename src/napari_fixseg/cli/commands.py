@@ -18,5 +18,7 @@ HOMES = {
 
 
 def run(job: Job, reporter: Reporter, threads: int | None = None, device: str | None = None) -> None:
+    for receipt in job.receipts:
+        receipt.check()
     with Context(job, reporter, threads, device) as context:
         getattr(import_module(f".{HOMES[job.command]}", __package__), job.command)(context)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..arrays import CHUNK
+from ..progress import Progress
 from .inputs import Inputs
 from .jobs import Job
 from .outputs import check, save
@@ -77,6 +80,12 @@ class Context(ExitStack):
         for path in self.job.outputs:
             check(path, self.inputs)
 
+    def outputs(self) -> Iterator[tuple[Path, Progress]]:
+        """Each path to write to, in turn."""
+        for receipt in self.job.receipts:
+            with receipt.writing() as path:
+                yield path, self.stage(f"Saving {path.name}")
+
     def save(self, labels: Any, record: Record, **work: Any) -> None:
-        for path in self.job.outputs:
-            save(path, self.inputs, labels, record, work, self.stage(f"Saving {path.name}"))
+        for path, progress in self.outputs():
+            save(path, self.inputs, labels, record, work, progress)

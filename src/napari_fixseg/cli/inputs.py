@@ -11,11 +11,12 @@ import numpy as np
 
 from ..arrays.lazy import lazily, stacked
 from ..features.plane import Frames, Plane, Stack, as_plane
+from ..files import lineage_path
 from ..io.picture import Picture
 from ..io.points import FilePoints, gives_planes, read_points
 from ..io.reading import open_labels, open_picture
 from . import projects
-from .jobs import PROJECT, Job, Source, beside, ending
+from .jobs import PROJECT, InputFiles, Job, ending
 from .record import Index, Record
 
 CHOOSERS = {"T": "frame", "Z": "slice"}  # the option that picks a plane along each axis
@@ -24,7 +25,7 @@ CHOOSERS = {"T": "frame", "Z": "slice"}  # the option that picks a plane along e
 class Inputs:
     """Options come first, then what a project or earlier run stored, then what the files say."""
 
-    def __init__(self, job: Job, source: Source, say: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, source: InputFiles, say: Callable[[str], None]) -> None:
         self.command, self.options, self.source = job.command, job.options, source
         self.position, self.axes, self._say = source.position, job.options.get("axes"), say
         files = {name: path for name, path in source.files.items() if name in ("points", "labels")}
@@ -133,7 +134,7 @@ class Inputs:
             masks = self._filled_out(open_labels(path, position=self.position, like=self.picture))
         if self.record.tables and not self.record.describes(self.stacks(masks.data, self.record.along)):
             raise ValueError(
-                f"'{beside(path)}' describes other labels than those in '{path.name}'. "
+                f"'{lineage_path(path)}' describes other labels than those in '{path.name}'. "
                 "Delete it, and every mask will count as a keyframe."
             )
         return masks

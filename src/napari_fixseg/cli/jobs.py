@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..batch.receipts import Receipt
 from .reporting import one_line
 
 FIELD = re.compile(r"\{(name|folder|position)\}")
@@ -27,7 +28,7 @@ ENDINGS = {
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFiles:
     """One position of an image, and the files that go with it, by option. Only `measure` can do without the image."""
 
     image: Path | None
@@ -47,27 +48,27 @@ class Job:
     """One run of a function. Only `train` has several sources."""
 
     command: str
-    sources: tuple[Source, ...]
+    sources: tuple[InputFiles, ...]
     outputs: tuple[Path, ...]
     options: Mapping[str, Any]
-    basis: str = ""  # in a batch, the checksum that its receipts get
+    overwrite: bool = False
+    inputs_hash: str | None = None  # in a batch
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        return [Receipt(output, self.inputs_hash, self.overwrite) for output in self.outputs]
 
     def __str__(self) -> str:
         return str(self.sources[0]) + (" and others" if self.sources[1:] else "")
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     text: str
     failed: bool = False
 
 
 def ending(path: Path) -> str:
     return CTC if path.name.lower().endswith(CTC) else path.suffix.lower()
-
-
-def beside(labels: Path) -> Path:
-    """Where the keyframes, lineage and confidence of a file of labels are kept."""
-    return labels.with_name(f"{labels.name}.tracks.json")
 
 
 def is_batch(outputs: Sequence[str]) -> bool:
@@ -78,6 +79,7 @@ def plan(arguments: Mapping[str, Any]) -> tuple[list[Job], list[tuple[str, str]]
     """The jobs, and for a batch the inputs that cannot be run, with the reason. Outputs that are unsafe raise."""
     options = dict(arguments)
     command, outputs, chosen = options.pop("command"), options.pop("out"), options.pop("position", None)
+    overwrite = options.pop("overwrite", False)
     named = [name for name in (*PAIRED, "model") if name in options]
     patterns = {name: options.pop(name) for name in named if name != "edges" or options[name] not in EDGE_NAMES}
     images = options.pop("inputs", [])
@@ -87,7 +89,7 @@ def plan(arguments: Mapping[str, Any]) -> tuple[list[Job], list[tuple[str, str]]
         raise ValueError(f"There are {len(inputs)} inputs and one output. Put {{name}} in -o, for one output each.")
     each_position = chosen is None and any("{position}" in text for text in (*outputs, *patterns.values()))
 
-    grouped, refused = dict[tuple[Path, ...], list[Source]](), []
+    grouped, refused = dict[tuple[Path, ...], list[InputFiles]](), []
     for path in inputs:
         try:
             positions = _positions(path) if each_position else [chosen]
@@ -98,10 +100,12 @@ def plan(arguments: Mapping[str, Any]) -> tuple[list[Job], list[tuple[str, str]]
             continue
         for position in positions:
             files = {name: _filled(pattern, path, position) for name, pattern in patterns.items()}
-            source = Source(path, position, files) if images else Source(None, position, {"labels": path, **files})
+            source = (
+                InputFiles(path, position, files) if images else InputFiles(None, position, {"labels": path, **files})
+            )
             sources = _apart(source) if command == "train" and not options.get("movie") else [source]
             grouped.setdefault(tuple(_filled(one, path, position) for one in outputs), []).extend(sources)
-    jobs = [Job(command, tuple(sources), paths, options) for paths, sources in grouped.items()]
+    jobs = [Job(command, tuple(sources), paths, options, overwrite) for paths, sources in grouped.items()]
     _check_outputs(jobs)
     _check_pairs([source for job in jobs for source in job.sources])
 
@@ -129,7 +133,7 @@ def _positions(path: Path) -> Sequence[str | None]:
     return ["0"] if ending(path) == PROJECT else positions(path)
 
 
-def _apart(source: Source) -> list[Source]:
+def _apart(source: InputFiles) -> list[InputFiles]:
     """A folder of images that are no stack, such as those of several sizes, each with the labels of its name."""
     from ..io.reading import frames_in, open_picture
 
@@ -140,7 +144,7 @@ def _apart(source: Source) -> list[Source]:
         open_picture(source.paths[0], position=source.position)
     except ValueError:
         if images and all(one.stem in labels for one in images):
-            return [Source(one, None, {**source.files, "labels": labels[one.stem]}) for one in images]
+            return [InputFiles(one, None, {**source.files, "labels": labels[one.stem]}) for one in images]
     return [source]
 
 
@@ -186,14 +190,14 @@ def _check_outputs(jobs: Sequence[Job]) -> None:
                 _clash(output, written[own].sources[0], job.sources[0])
 
 
-def _clash(output: Path, one: Source, other: Source) -> None:
+def _clash(output: Path, one: InputFiles, other: InputFiles) -> None:
     advice = "{position}" if one.paths[0] == other.paths[0] else "{name} or {folder}"
     raise ValueError(f"Both {one} and {other} would be saved as '{output}'. Put {advice} in -o.")
 
 
-def _check_pairs(sources: Sequence[Source]) -> None:
+def _check_pairs(sources: Sequence[InputFiles]) -> None:
     """That no file of points or labels serves two images. One with the same positions may serve them all."""
-    owners: dict[Path, Source] = {}
+    owners: dict[Path, InputFiles] = {}
     divided: dict[Path, bool] = {}
     for source in sources:
         for name in PAIRED:

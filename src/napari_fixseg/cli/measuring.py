@@ -57,6 +57,6 @@ def measure(context: Context) -> None:
         if "spacing" not in keywords and inputs.masks.units[-1]:
             context.say("The file has no step along Z, so sizes are in pixels. Give --spacing Z,Y,X and --unit.")
     table = measure_arrays(labels, along_z="Z" in inputs.lead, progress=context.stage("Measuring"), **keywords)
-    for path in context.job.outputs:
-        save_table(path, table, progress=context.stage(f"Saving {path.name}"))
+    for path, progress in context.outputs():
+        save_table(path, table, progress=progress)
     context.say(f"Rows: {len(table)}.")

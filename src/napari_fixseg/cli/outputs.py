@@ -6,13 +6,13 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from ..files import check_target, replacing
+from ..files import check_target, lineage_path, replacing
 from ..io.ctc import check_ctc_path, save_ctc
 from ..io.rois import save_rois
 from ..io.writing import SUFFIXES, check_labels_path, save_labels
 from ..progress import Progress
 from .inputs import Inputs
-from .jobs import CTC, PROJECT, beside, ending
+from .jobs import CTC, PROJECT, ending
 from .projects import project_of
 from .record import Record
 
@@ -37,9 +37,9 @@ def save(path: Path, inputs: Inputs, labels: Any, record: Record, work: dict[str
     elif kind == ".zip":
         save_rois(path, picture, progress=progress)
     elif record.tables:
-        with replacing(beside(path)) as draft:  # so that both are written before either takes its place
+        with replacing(lineage_path(path)) as draft:  # so that both are written before either takes its place
             record.write(draft)
             save_labels(path, picture, progress=progress)
     else:
         save_labels(path, picture, progress=progress)
-        beside(path).unlink(missing_ok=True)  # it described the labels that were here before
+        lineage_path(path).unlink(missing_ok=True)  # it described the labels that were here before

@@ -68,6 +68,7 @@ def build() -> argparse.ArgumentParser:
         one.add_argument("--along-z", action=argparse.BooleanOptionalAction, help=text)
 
         files = one.add_argument_group("files")
+        files.add_argument("--overwrite", action="store_true", help="replace even a file that is no earlier result")
         files.add_argument("--axes", help="the input's axes, such as TCYX, where the file has them wrong or not at all")
         files.add_argument("--position", help="one position of a file that has several")
         for flag, axis in (("--frame", "time point"), ("--slice", "z plane")):

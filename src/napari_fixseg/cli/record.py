@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..features.plane import Frames
-from .jobs import beside
+from ..files import lineage_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +69,7 @@ class Record:
     @classmethod
     def of(cls, labels: Path) -> Record:
         """What was saved with a file of labels, if anything."""
-        if not (path := beside(labels)).exists():
+        if not (path := lineage_path(labels)).exists():
             return cls()
         import pandas as pd
 

@@ -13,6 +13,8 @@ INTERRUPTED = threading.Event()  # by Ctrl+C, in a worker, whose job is not on t
 
 def one_line(error: BaseException) -> str:
     text = " ".join(str(error).split())
+    if isinstance(error, FileExistsError) and not error.errno:
+        return f"{text} Choose another name, or give --overwrite."
     if isinstance(error, ValueError | OSError):
         return text
     if isinstance(error, MemoryError):

@@ -55,7 +55,7 @@ def train(context: Context) -> None:
     movie = movie or any(inputs.record.tables for inputs in sources)
     keywords = context.given("seconds") | context.networks()
     model = train(images, labels, movie=movie, progress=context.stage("Teaching"), **keywords)
-    for path in context.job.outputs:
+    for path, _ in context.outputs():
         model.save(path)
     report = model.report
     context.say(f"Objects: {report['objects']}, of which {report['held_back']} were held back for scoring.")

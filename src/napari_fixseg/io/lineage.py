@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..arrays import as_ids
 from ..features.masks import masks_of
-from ..files import replacing
+from ..files import lineage_path, replacing
 from ..progress import Progress
 from .picture import Picture
 from .reading import open_labels
@@ -48,10 +48,6 @@ class Lineage:
                 if {mask.checksum for mask in masks_of(as_ids(plane, "labels")).values()} & set(rows.checksum):
                     return True
         return not computed
-
-
-def lineage_path(labels: Path) -> Path:
-    return labels.with_name(f"{labels.name}.tracks.json")
 
 
 def read_lineage(labels: Path) -> Lineage:

@@ -1,0 +1,1 @@
+"""Work on many files, for the command line and the viewer alike."""
