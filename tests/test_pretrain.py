@@ -8,6 +8,7 @@ from pictures import disc, noisy
 
 import napari_fixseg as fs
 from napari_fixseg.nets import pretrain
+from napari_fixseg.training import shipped
 from napari_fixseg.training.scenes import procedural
 from napari_fixseg.training.scenes.scene import Scene, reframed
 
@@ -37,11 +38,26 @@ def test_the_training_command_makes_a_model_and_resumes(tmp_path, monkeypatch):
     for folder, picture in (("images", (100 + 80 * noisy(labels)).astype(np.uint8)), ("labels", labels)):
         (tmp_path / "data/discs" / folder).mkdir(parents=True)
         iio.imwrite(tmp_path / "data/discs" / folder / "one.png", picture)
-    monkeypatch.setattr(pretrain, "BATCH", 8)
-    monkeypatch.setattr(pretrain, "CHECKED_OBJECTS", 1)
+    monkeypatch.setattr(shipped, "BATCH", 8)
+    monkeypatch.setattr(shipped, "CHECKED_OBJECTS", 1)
     for steps in ("1", "2"):
         folders = [str(tmp_path / "data"), str(tmp_path)]
-        monkeypatch.setattr(sys, "argv", ["pretrain", *folders, "--click-steps", steps, "--guided-steps", "1"])
+        monkeypatch.setattr(
+            sys,
+            "argv",
+            [
+                "pretrain",
+                *folders,
+                "--click-steps",
+                steps,
+                "--guided-steps",
+                "1",
+                "--finder-steps",
+                "1",
+                "--finder-batch",
+                "1",
+            ],
+        )
         pretrain.main()
     assert torch.load(tmp_path / "clicks.pt")["net"]["outline.0.stem.norm.num_batches_tracked"] == 2
     assert fs.segment(noisy(labels), [[30, 30]], model=tmp_path / "small.safetensors")[30, 30] == 1

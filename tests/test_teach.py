@@ -110,7 +110,7 @@ def test_foreign_and_damaged_files_are_refused(tmp_path):
         (pickle.dumps({"weights": 1}), "not a model file"),
         (SHIPPED.read_bytes()[:-100], "damaged"),
         (save({"x": torch.ones(1)}), "another program's"),
-        (save(tensors, metadata | {"version": "3"}), "needs a newer napari-fixseg"),
+        (save(tensors, metadata | {"version": "4"}), "needs a newer napari-fixseg"),
         (save(tensors | {name: tensors[name] * torch.nan}, metadata), "not finite"),
         (save(tensors, metadata | {"about": json.dumps(huge)}), "damaged"),
     ]
@@ -135,5 +135,5 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_the_shipped_weights_are_under_ten_megabytes():
-    assert SHIPPED.stat().st_size < 10e6
+def test_the_shipped_weights_are_under_twenty_megabytes():
+    assert SHIPPED.stat().st_size < 20e6

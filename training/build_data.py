@@ -192,6 +192,35 @@ def neurons(root: Path) -> Iterator[Sample]:
         yield path.stem.strip("Img ()"), bin2(read(path)), components(mask)
 
 
+@source("kukionfr/VAMPIRE_open", "cd8ac36ce60c9773be2bfda48c1c375372f1312c")
+def fibroblasts(root: Path) -> Iterator[Sample]:
+    for path in sorted(root.glob("Supplementary Data/Example images/*/*.tif")):
+        image = bin2(tifffile.imread(path))
+        labels = tifffile.imread(path.parents[2] / "Example segmented images" / path.parent.name / f"{path.stem}.tiff")
+        labels = labels[::2, ::2].astype(np.uint16)
+        if not labels.any():
+            continue
+        # Cells at the edge have no mask, so what is as bright as a cell's margin is not taken for background.
+        bright = ndi.gaussian_filter(image, 1) > np.percentile(image[labels > 0], 5)
+        unlabelled = ndi.binary_dilation(ndi.binary_opening(bright & (labels == 0), iterations=2), iterations=5)
+        labels[unlabelled & (labels == 0)] = IGNORE
+        yield f"{path.parent.name}_{path.stem}", image, labels
+
+
+@source("ajbrookhouse/WSU_PlantBio_ML", "45f72c37bcfe553048f92391e2c8689198bd2af7")
+def chloroplasts(root: Path) -> Iterator[Sample]:
+    for path in sorted(root.glob("ExampleData/Seperated_Images/*.tif"))[::3]:  # neighbouring planes are alike
+        labels = tifffile.imread(path.parents[1] / "Seperated_Labels" / path.name)
+        yield path.stem, bin2(bin2(tifffile.imread(path)[:2340, :3292])), labels[2:2340:4, 2:3292:4]
+
+
+@source("yfukai/laptrack", "156fa6fd8731af1cf8fa157cb36ed8bda8c1c4e5")
+def myoblasts(root: Path) -> Iterator[Sample]:
+    movie = np.load(root / "docs" / "examples" / "cell_segmentation_data" / "data_small.npz")
+    for frame, (image, labels) in enumerate(zip(movie["images"], movie["labels"], strict=True)):
+        yield f"t{frame}", image, labels
+
+
 @source("lizhogn/tiny_coco_dataset", "68523ddd6c27f9ba5d2f0caf7f6fe95cc2c99311")
 @source("zzowenzz/COCO_Tiny", "e7a689f7d6d1a1908df287c3e79eccdadfdba1fe")
 @source("Obmutescence/COCO-MINI", "644f29e7c1d2eefd9c4412d39bc5b0ee6fd0afd4")

@@ -12,6 +12,7 @@ from .progress import Stop
 from .settings import CutSettings
 
 if TYPE_CHECKING:
+    from .finding.api import find
     from .fixation.api import edge_map, segment
     from .measuring.api import measure
     from .nets.model import Model
@@ -19,11 +20,24 @@ if TYPE_CHECKING:
     from .timelapse.tracks import Tracks
     from .timelapse.training import train
 
-__all__ = ["CutSettings", "Model", "Stop", "Tracks", "edge_map", "measure", "propagate", "refine", "segment", "train"]
+__all__ = [
+    "CutSettings",
+    "Model",
+    "Stop",
+    "Tracks",
+    "edge_map",
+    "find",
+    "measure",
+    "propagate",
+    "refine",
+    "segment",
+    "train",
+]
 _HOMES = {
     "Model": "nets.model",
     "Tracks": "timelapse.tracks",
     "edge_map": "fixation.api",
+    "find": "finding.api",
     "measure": "measuring.api",
     "propagate": "timelapse.api",
     "refine": "timelapse.api",

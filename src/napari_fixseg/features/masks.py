@@ -23,8 +23,12 @@ class CroppedMask(NamedTuple):
     def tight(cls, box: Box, mask: np.ndarray) -> CroppedMask:
         """The piece cropped to its pixels. An empty one keeps a single false pixel."""
         inner = bounds(mask) or (slice(0, 1), slice(0, 1))
-        rows, cols = (slice(a.start + b.start, a.stop + b.start) for a, b in zip(inner, box, strict=True))
-        return cls((rows, cols), mask[inner].copy())
+        return cls(inner, mask[inner].copy()).placed(box)
+
+    def placed(self, outer: Box) -> CroppedMask:
+        """In the image, if its box was counted from the corner of `outer`."""
+        rows, cols = (slice(a.start + b.start, a.stop + b.start) for a, b in zip(self.box, outer, strict=True))
+        return CroppedMask((rows, cols), self.mask)
 
     def on(self, box: Box) -> np.ndarray:
         """The mask as seen in another box."""
@@ -83,6 +87,11 @@ def depth(mask: np.ndarray) -> np.ndarray:
     """Each pixel's distance from the nearest one outside the mask."""
     padded = cv2.copyMakeBorder(np.ascontiguousarray(mask).view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     return cv2.distanceTransform(padded, cv2.DIST_L2, 5)[1:-1, 1:-1]
+
+
+def girth(mask: np.ndarray) -> float:
+    """An object's size: the root of a disc's area, and less for a thin shape, which needs a closer look."""
+    return float(np.sqrt(np.sqrt(np.pi * np.count_nonzero(mask)) * depth(mask).max()))
 
 
 def deepest(piece: CroppedMask) -> tuple[float, np.ndarray]:

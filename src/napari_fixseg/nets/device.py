@@ -6,6 +6,7 @@ import ctypes
 import os
 import shutil
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,6 +35,11 @@ def fast_half(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def half_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Within this, networks work in bfloat16 if that is faster."""
+    return torch.autocast(device.type, torch.bfloat16) if fast_half(device) else nullcontext()
 
 
 def gpu_uuids() -> list[str]:

@@ -6,6 +6,7 @@ import json
 import os
 import threading
 import zlib
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cache, cached_property, reduce
 from pathlib import Path
@@ -14,22 +15,24 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..files import replacing
 from .clicks import ClickNet
+from .finder import FinderNet
 from .guided import GuidedNet
 from .paper import Paper
 from .pspnet import pretrained, resnet_shape
 from .unet import for_inference
 
-FORMAT, VERSION = "napari-fixseg model", 2  # version 2 adds the paper configuration; a small one is still written as 1
+FORMAT, VERSION = "napari-fixseg model", 3  # 2 added the paper configuration, and 3 the finder and the checksum
 SHIPPED = Path(__file__).with_name("weights") / "small.safetensors"
+NETS: dict[str, Any] = {"clicks": ClickNet, "guided": GuidedNet, "finder": FinderNet}
 _LOADING = threading.Lock()
 
 
 class Model:
-    """The networks behind `segment`, `propagate` and `refine`. Never changed once made: teaching makes a new one.
+    """The networks behind `segment`, `find`, `propagate` and `refine`. Teaching makes a new one, and changes none.
 
     Attributes
     ----------
@@ -37,15 +40,24 @@ class Model:
         What `train` measured, if the model comes from it: see there.
     """
 
-    def __init__(self, clicks: ClickNet, guided: GuidedNet, report: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, clicks: ClickNet, guided: GuidedNet, report: dict[str, Any] | None = None, finder: FinderNet | None = None
+    ) -> None:
         self.clicks, self.guided, self.report = clicks.cpu().eval(), guided.cpu().eval(), report or {}
+        self.finder: FinderNet = (finder or as_model(None).finder).cpu().eval()
         self._ready: dict[tuple[str, torch.device], Any] = {}
+
+    @property
+    def finds_alone(self) -> bool:
+        """Whether it was taught on a complete image, and so knows what to find without examples."""
+        return self.finder.taught_girth > 0
 
     @cached_property
     def fingerprint(self) -> int:
         """Differs between models, so that a rerun can tell that its results are out of date."""
-        values = (p.detach().numpy().tobytes() for net in (self.clicks, self.guided) for p in net.parameters())
-        return reduce(lambda crc, more: zlib.crc32(more, crc), values, 0)
+        # Files that have no finder borrow the shipped one, which must not outdate what they computed.
+        nets = [self.clicks, self.guided, self.finder] if self.finds_alone else [self.clicks, self.guided]
+        return _checksum(p.detach() for net in nets for p in net.parameters())
 
     @classmethod
     def paper(
@@ -66,7 +78,7 @@ class Model:
             True downloads ImageNet weights of that depth, and False starts from random ones. Any other ResNet of
             `transformers`, by its name on the Hugging Face hub or its folder, brings its own depth.
         model : Model or path, optional
-            Whose networks serve `segment`; the shipped model's by default.
+            Whose networks serve `segment` and `find`; the shipped model's by default.
         **settings
             `width`, `branch`, `side`, `guidance`, `taps` and `motion_taps`: see docs/paper.md.
         """
@@ -77,10 +89,14 @@ class Model:
         guided = GuidedNet(paper=paper | {"appearance": shape, "motion": shape})
         for encoder in guided.encoders if state else ():
             encoder.resnet.load_state_dict(state)
-        return cls(as_model(model).clicks, guided)
+        rest = as_model(model)
+        return cls(rest.clicks, guided, finder=rest.finder)
 
     def clicks_on(self, device: torch.device) -> ClickNet:
         return self._on("clicks", device)
+
+    def finder_on(self, device: torch.device) -> FinderNet:
+        return self._on("finder", device)
 
     def guided_on(self, device: torch.device) -> GuidedNet:
         if self.guided.untrained:
@@ -96,10 +112,11 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
         """Write one safetensors file. `half` halves its size, by rounding the convolutions to 16 bits."""
-        state = nn.ModuleDict({"clicks": self.clicks, "guided": self.guided}).state_dict()
+        nets = {name: getattr(self, name) for name in NETS}
+        state = nn.ModuleDict(nets).state_dict()
         tensors = {name: (t.half() if half and t.ndim == 4 else t).contiguous() for name, t in state.items()}
-        about = {"clicks": self.clicks.config, "guided": self.guided.config, "report": self.report}
-        metadata = {"format": FORMAT, "version": str(VERSION if self.guided.paper else 1), "about": json.dumps(about)}
+        about = json.dumps({name: net.config for name, net in nets.items()} | {"report": self.report})
+        metadata = {"format": FORMAT, "version": str(VERSION), "about": about, "checksum": _sealed(tensors, about)}
         with replacing(Path(path)) as draft:
             draft.write_bytes(safetensors.torch.save(tensors, metadata))
 
@@ -111,20 +128,33 @@ class Model:
                 metadata = file.metadata() or {}
                 if metadata.get("format") != FORMAT:
                     raise ValueError("it holds another program's tensors")
-                if int(metadata["version"]) > VERSION:
-                    raise ValueError(f"its format is version {metadata['version']}, so it needs a newer napari-fixseg")
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                if (version := int(metadata["version"])) > VERSION:
+                    raise ValueError(f"its format is version {version}, so it needs a newer napari-fixseg")
+                # Copies, since the file is mapped, and may be replaced or deleted while the model is in use.
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             if not all(tensor.isfinite().all() for tensor in tensors.values()):
                 raise ValueError("it is damaged: some weights are not finite")
+            if version >= 3 and metadata["checksum"] != _sealed(tensors, metadata["about"]):
+                raise ValueError("it is damaged: its contents do not match their checksum")
             about = json.loads(metadata["about"])
             with torch.device("meta"):  # so that a false configuration allocates nothing
-                clicks, guided = ClickNet(**about["clicks"]), GuidedNet(**about["guided"])
-            nn.ModuleDict({"clicks": clicks, "guided": guided}).load_state_dict(tensors, assign=True)
-            return cls(clicks.float(), guided.float(), dict(about["report"]))
+                nets = {name: net(**about[name]) for name, net in NETS.items() if version >= 3 or name != "finder"}
+            together = nn.ModuleDict(nets)
+            together.load_state_dict(tensors, assign=True)
+            together.float()
+            return cls(**nets, report=dict(about["report"]))
         except (OSError, ValueError) as error:
             raise ValueError(f"Cannot load the model {os.fspath(path)}: {error}.") from error
         except (safetensors.SafetensorError, LookupError, TypeError, RuntimeError) as error:
             raise ValueError(f"Cannot load the model {os.fspath(path)}: it is damaged, or not a model file.") from error
+
+
+def _checksum(tensors: Iterable[Tensor], start: int = 0) -> int:
+    return reduce(lambda crc, tensor: zlib.crc32(tensor.numpy().tobytes(), crc), tensors, start)
+
+
+def _sealed(tensors: dict[str, Tensor], about: str) -> str:
+    return str(_checksum((tensors[name] for name in sorted(tensors)), zlib.crc32(about.encode())))
 
 
 @cache

@@ -3,121 +3,44 @@
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import cv2
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from ..files import replacing
-from ..training.click_lessons import ClickLessons, click_scores
-from ..training.fit import Optimiser, schedule
-from ..training.guided_lessons import Exercise, GuidedLessons, guided_scores, movie_exercises, still_exercise
-from ..training.scenes import procedural
 from ..training.scenes.corpus import Corpus
-from ..training.scenes.noise import Rng
-from ..training.scenes.scene import Scene
-from .clicks import ClickNet
-from .guided import GuidedNet
-from .model import SHIPPED, Model
-from .unet import Net, for_inference
-
-BATCH, RATE, DECAY = 32, 2.5e-3, 0.05
-PROCEDURAL_MOVIES = 0.42
-CHECK_EVERY = 1000  # steps
-CHECKED_OBJECTS = 32  # for each set
-
-
-def train_stage(
-    net: Net, lessons: Callable[[Rng], Callable[[], Tensor]], check: Callable[[Net], float], steps: int, path: Path
-) -> None:
-    """Train, or go on from the checkpoint at `path`. Leaves `net` with the weights that `check` scored highest."""
-    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = Optimiser(net, RATE, DECAY)
-    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.98), use_buffers=True)
-    kept: dict[str, nn.Module | torch.optim.Optimizer] = {"net": net, "average": average}
-    kept |= {f"optimiser {i}": part for i, part in enumerate(optimiser.parts)}
-    state: dict[str, Any] = torch.load(path, weights_only=True) if path.exists() else {"step": 0, "score": -1.0}
-    for name in kept.keys() & state.keys():
-        kept[name].load_state_dict(state[name])
-    lesson, losses, start = lessons(np.random.default_rng(state["step"] + 1)), [], time.perf_counter()
-    for step in range(state["step"] + 1, steps + 1):
-        losses.append(optimiser.step(lesson, schedule(step / steps, 150 / steps)))
-        if step % 4 == 0:
-            average.update_parameters(net)
-        if step % CHECK_EVERY == 0 or step == steps:
-            score = check(for_inference(average.module))  # type: ignore[arg-type]
-            seconds = time.perf_counter() - start
-            print(
-                f"{path.stem} step {step}  {seconds:.0f} s  loss {np.mean(losses):.3f}  score {score:.4f}", flush=True
-            )
-            losses.clear()
-            if score > state["score"]:
-                state |= {"score": score, "best": {k: v.clone() for k, v in average.module.state_dict().items()}}
-        if step % 200 == 0 or step == steps:
-            state |= {"step": step} | {name: part.state_dict() for name, part in kept.items()}
-            with replacing(path) as draft:
-                torch.save(state, draft)
-    net.load_state_dict(state["best"])
-
-
-def held_back_objects(corpus: Corpus) -> dict[str, list[tuple[Scene, int]]]:
-    rng = np.random.default_rng(0)
-    generated = [scene for scene in (procedural.generate(rng) for _ in range(3 * CHECKED_OBJECTS)) if scene.boxes]
-    sets = {name: scenes * CHECKED_OBJECTS for name, scenes in corpus.held_back.items() if scenes}
-    sets = {name: scenes[:CHECKED_OBJECTS] for name, scenes in sets.items()} | {"procedural": generated}
-    return {name: [(scene, scene.pick(rng)) for scene in scenes] for name, scenes in sets.items()}
-
-
-def train_clicks(corpus: Corpus, steps: int, work: Path) -> ClickNet:
-    net, objects = ClickNet(), held_back_objects(corpus)
-
-    def check(candidate: ClickNet) -> float:
-        scores = {name: click_scores(candidate, some, 3).mean(0)[[0, 2]] for name, some in objects.items()}
-        print("  ".join(f"{name} {first:.2f}/{third:.2f}" for name, (first, third) in scores.items()))
-        return float(np.mean(list(scores.values())))
-
-    train_stage(net, lambda rng: ClickLessons(net, corpus.objects, rng, BATCH), check, steps, work / "clicks.pt")
-    return net
-
-
-def train_guided(corpus: Corpus, steps: int, work: Path, clicks: ClickNet) -> GuidedNet:
-    net, rng = GuidedNet(), np.random.default_rng(0)
-    net.start_from(clicks)
-    objects = [one for some in held_back_objects(corpus).values() for one in some]
-    exercises = list(filter(None, (still_exercise(rng, *one) for one in objects)))
-
-    def lessons(rng: Rng) -> GuidedLessons:
-        def source() -> list[Exercise | None]:
-            if rng.random() < PROCEDURAL_MOVIES:
-                return movie_exercises(rng)
-            return [still_exercise(rng, *one) for one in corpus.objects(rng) for _ in range(2)]
-
-        return GuidedLessons(net, source, rng)
-
-    train_stage(net, lessons, lambda net: float(guided_scores(net, exercises).mean()), steps, work / "guided.pt")
-    return net
+from ..training.shipped import train_clicks, train_finder, train_guided
+from .device import as_device
+from .model import SHIPPED, Model, as_model
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="A network with 0 steps is taken from the shipped model."
+    )
     parser.add_argument("data", type=Path, help="a folder of SET/images and SET/labels")
     parser.add_argument("work", type=Path, help="for checkpoints, from which a second run goes on")
     parser.add_argument("--click-steps", type=int, default=21000)
     parser.add_argument("--guided-steps", type=int, default=34000)
+    parser.add_argument("--finder-steps", type=int, default=20000)
+    parser.add_argument("--finder-batch", type=int, default=48, help="pairs of crops")
+    parser.add_argument("--device", help="for the finder; by default a GPU, if there is one")
+    parser.add_argument("--workers", type=int, default=0, help="processes that make the finder's batches")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    cv2.setNumThreads(1)
+    cv2.setNumThreads(0)
     torch.manual_seed(0)
-    corpus = Corpus(args.data)
-    clicks = train_clicks(corpus, args.click_steps, args.work)
-    guided = train_guided(corpus, args.guided_steps, args.work, clicks)
-    Model(clicks, guided).save(args.work / SHIPPED.name, half=True)
+    torch.backends.cudnn.benchmark = True
+    corpus, shipped = Corpus(args.data), as_model(None)
+    clicks, guided, finder = shipped.clicks, shipped.guided, shipped.finder
+    if args.click_steps:
+        clicks = train_clicks(corpus, args.click_steps, args.work)
+    if args.guided_steps:
+        guided = train_guided(corpus, args.guided_steps, args.work, clicks)
+    if args.finder_steps:
+        device = as_device(args.device)
+        finder = train_finder(corpus, args.finder_steps, args.work, device, args.finder_batch, args.workers)
+    Model(clicks, guided, finder=finder).save(args.work / SHIPPED.name, half=True)
 
 
 if __name__ == "__main__":

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from ..nets.device import as_device
 from ..nets.model import Model, as_model
 from ..settings import TEACH_SECONDS
-from ..training.examples import as_planes, gather
+from ..training.examples import as_planes, gather, whole_scenes
 from ..training.teach import Progress, teach
 from .plan import checksums, sort_out
 from .tracks import Tracks, as_rows
@@ -21,6 +24,7 @@ def train(
     images: Any,
     labels: Any,
     *,
+    complete: bool | Sequence[bool] = False,
     seconds: float = TEACH_SECONDS,
     model: Any = None,
     movie: bool = False,
@@ -34,7 +38,10 @@ def train(
     ----------
     images : one image, a stack or a list of images
     labels : the same, without channels, or Tracks
-        Unlabelled objects do no harm. Of Tracks, only the keyframes are used.
+        Unlabelled objects do no harm, unless `complete`. Of Tracks, only the keyframes are used.
+    complete : bool, or one for each image
+        Every object on the image is labelled, so the rest is background. From such images the model learns to `find`
+        these objects without examples. For a complete region, pass that part of the image and of its labels.
     seconds : float
         The time budget, reading and scoring included.
     model : Model or path, optional
@@ -52,10 +59,11 @@ def train(
     Returns
     -------
     Model
-        For `segment`, `propagate` and `refine`. Its `report` has the number of `objects`, how many were `held_back`
-        for scoring (none if there are few: the taught ones are scored), and for "segment" and "timelapse" the mean
-        IoU `before` and `after`. A network that has not `improved` is left as it was. For a paper model,
-        "timelapse" also has the score of the `shipped` network, and the steps in each of the three `stages`.
+        Its `report` has the number of `objects`, how many were `held_back` for scoring (none if there are few: the
+        taught ones are scored), and for "segment" and "timelapse" the mean IoU `before` and `after`. "find" has the
+        share of objects found well on the complete images. A network that has not `improved` is left as it was. For
+        a paper model, "timelapse" also has the score of the `shipped` network, and the steps in each of the three
+        `stages`.
     """
     start = time.perf_counter()
     if not isinstance(seconds, Real) or not 0 < seconds <= MOST_SECONDS:
@@ -65,5 +73,11 @@ def train(
     if isinstance(labels, Tracks):
         rows = sort_out(checksums(plane.read()[0] for plane in planes), as_rows(labels.table))
         movie, only = True, {slot for slot, row in rows.items() if row.keyframe and not row.lost}
-    samples = gather(as_planes(images, channel_axis, "images"), planes, movie, only)
-    return teach(samples, model, float(seconds), start, device, progress)
+    pictures = as_planes(images, channel_axis, "images")
+    if np.ndim(complete) and len(np.ravel(complete)) != len(pictures):
+        raise ValueError(f"complete has {np.size(complete)} values, but there are {len(pictures)} images.")
+    samples, whole = gather(pictures, planes, movie, only), np.flatnonzero(np.broadcast_to(complete, len(pictures)))
+    if only is not None:
+        whole = np.intersect1d(whole, [frame for frame, _ in only]).astype(int)
+    scenes = whole_scenes([pictures[i] for i in whole], [planes[i] for i in whole])
+    return teach(samples, scenes, model, float(seconds), start, device, progress)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import as_ids, check_shape
+from ..arrays.tiles import regions
 from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Plane, Stack, as_plane, as_stack
 from ..features.window import Window, corners, within
@@ -14,6 +16,7 @@ from .scenes.scene import MIN_AREA, Scene, unit_range
 
 TILE, CONTEXT = 1024, 420  # objects of a large image are taken a tile at a time, with this much round it
 MOST_VALUES = 300_000_000  # held at once; past this, a random choice of the images is used
+WHOLE_TILE, MOST_WHOLE_PIXELS = 2048, 12_000_000  # of complete images, whose flows take time to work out
 MOST_PER_SCENE = 60_000
 NEXT_TO = 2  # frames between two masks of an object that count as one step of its motion
 
@@ -33,6 +36,26 @@ def as_planes(images: Any, channel_axis: int | None, name: str) -> list[Plane]:
         return [as_plane(images, channel_axis, name)]
     stack = as_stack(images, channel_axis, name)
     return [stack[frame] for frame in range(len(stack))]
+
+
+def whole_scenes(images: Sequence[Plane], labels: Sequence[Plane]) -> list[Scene]:
+    """Images on which every object is labelled, in parts if they are large."""
+    parts = [
+        (image, plane, (rows, cols))
+        for image, plane in zip(images, labels, strict=True)
+        for rows, cols in regions(image.shape, [-(-n // -(-n // WHOLE_TILE)) for n in image.shape])
+    ]
+    scenes, held = [], 0
+    for i in np.random.default_rng(0).permutation(len(parts)):
+        image, plane, box = parts[i]
+        ids = as_ids(plane.read(*box)[0], "labels")
+        own = np.zeros(ids.shape, np.uint16)
+        for number, (where, mask) in enumerate(masks_of(ids).values()):
+            own[where][mask] = number % MOST_PER_SCENE + 1
+        scenes.append(Scene(unit_range(image.read(*box).transpose(1, 2, 0)), own))
+        if (held := held + own.size) > MOST_WHOLE_PIXELS and any(scene.boxes for scene in scenes):
+            break
+    return scenes
 
 
 def gather(images: list[Plane], labels: list[Plane], movie: bool, only: set[tuple[int, int]] | None) -> list[Sample]:

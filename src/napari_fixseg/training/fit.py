@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..nets.device import fast_half, isolate_triton
+from ..nets.device import fast_half, half_precision, isolate_triton
+
+MOST_SKIPPED = 5
 
 
 def mask_loss(logits: Tensor, targets: Sequence[np.ndarray], areas: np.ndarray | None = None) -> Tensor:
@@ -37,7 +38,7 @@ class Optimiser:
     def __init__(self, net: nn.Module, rate: float, decay: float = 0.0, *, sgd: bool = False) -> None:
         isolate_triton()
         self.rate, self.parameters = rate, [p for p in net.parameters() if p.requires_grad]
-        self.device = self.parameters[0].device
+        self.device, self.skipped = self.parameters[0].device, 0
         muon = fast_half(self.device) and not sgd
         self.kernels = [p for p in self.parameters if p.ndim == 4 and len(p) >= 16 and muon]
         # Muon takes matrices: these share the kernels' memory, which is in channels-last order.
@@ -53,10 +54,16 @@ class Optimiser:
 
     def step(self, lesson: Callable[[], Tensor], share: float) -> float:
         """Learn from one lesson at this share of the full rate, and return its loss."""
-        with torch.autocast(self.device.type, torch.bfloat16) if fast_half(self.device) else nullcontext():
+        with half_precision(self.device):
             loss = lesson()
         loss.backward()
-        if torch.isfinite(nn.utils.clip_grad_norm_(self.parameters, 2.0)):
+        finite = bool(torch.isfinite(nn.utils.clip_grad_norm_(self.parameters, 2.0)))
+        self.skipped = 0 if finite else self.skipped + 1
+        if self.skipped >= MOST_SKIPPED:
+            raise FloatingPointError(
+                f"The gradients of {MOST_SKIPPED} steps in a row were not finite, so nothing is learnt."
+            )
+        if finite:
             for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
                 matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
             for part in self.parts:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..nets.clicks import ClickNet
+from ..nets.finder import FinderNet
 from ..nets.guided import GuidedNet
 from ..nets.model import Model, as_model
 from ..nets.unet import Net, for_inference
@@ -24,6 +25,7 @@ from .click_lessons import ClickLessons, click_scores
 from .examples import Sample
 from .fit import Optimiser, schedule
 from .guided_lessons import Exercise, GuidedLessons, exercise, guided_scores
+from .own_episodes import OwnEpisodes
 from .scenes.noise import Rng, blur, maybe, spread
 from .scenes.scene import Scene, reframed
 
@@ -36,6 +38,7 @@ BATCH, RATE = 8, 8e-4
 BLENDS, MOST_OF_GAIN = (0.3, 0.55, 1.0), 0.6
 MOST_FORGONE = 0.08  # IoU: a large gain is a new kind of object, which must be learnt in full
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
+FINDER_SHARE, FINDER_RATE, FINDER_BLENDS = 0.8, 4e-4, (0.7,)
 ENCODER_SHARES = 0.35, 0.2  # of the time for a paper network: its appearance encoder, then its motion encoder
 SCORING_SHARE = 0.2  # of its third stage, at most
 
@@ -96,6 +99,8 @@ class _Course:
         lessons: Callable[[Net], Callable[[], Tensor]],
         score: Callable[[Net], float],
         until: float,
+        rate: float = 0.0,
+        shares: Sequence[float] = BLENDS,
     ) -> Net:
         """The network after learning until the share `until` of the time, or as it was if that scores better."""
         began = self.elapsed
@@ -103,12 +108,12 @@ class _Course:
         scoring = self.elapsed - began
         # Batch normalisation stays as it is: a few objects would give it poor statistics.
         net = copy.deepcopy(earlier).eval().requires_grad_().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser, lesson, steps = Optimiser(net, RATE), lessons(net), 0
-        for done in self.clock(until * self.seconds - len(BLENDS) * scoring):
+        optimiser, lesson, steps = Optimiser(net, rate or RATE), lessons(net), 0
+        for done in self.clock(until * self.seconds - len(shares) * scoring):
             self.tell(optimiser.step(lesson, schedule(done, warm_up=0.05)))
             steps += 1
         if steps:
-            blends = [_blend(earlier, net, share) for share in BLENDS]
+            blends = [_blend(earlier, net, share) for share in shares]
             scores = [score(for_inference(blend)) for blend in blends]
             enough = max(scores) - np.clip((1 - MOST_OF_GAIN) * (max(scores) - before), 0, MOST_FORGONE)
             net, after = next(pair for pair in zip(blends, scores, strict=True) if pair[1] >= enough)
@@ -155,8 +160,17 @@ class _Course:
         return net if improved else earlier
 
 
+def _taught_finder(course: _Course, earlier: FinderNet, scenes: Sequence[Scene], rng: Rng) -> FinderNet:
+    exercises = OwnEpisodes(scenes, rng)
+    net = course.improve("find", earlier, exercises.lessons, exercises.score, FINDER_SHARE, FINDER_RATE, FINDER_BLENDS)
+    net = copy.deepcopy(net) if net is earlier else net
+    net.taught_girth = exercises.girth
+    return net
+
+
 def teach(
     samples: Sequence[Sample],
+    complete: Sequence[Scene],
     model: Model,
     seconds: float,
     start: float,
@@ -189,14 +203,22 @@ def teach(
         return float(guided_scores(net, exercises).mean())
 
     course = _Course(seconds, start, device, progress, report={"objects": len(objects), "held_back": count})
-    share = CLICK_SHARE_IN_MOVIES if any(sample.before for sample in samples) else CLICK_SHARE
+    moving = any(sample.before for sample in samples)
+    share = CLICK_SHARE_IN_MOVIES if moving else CLICK_SHARE
     with one_blas_thread(), torch.enable_grad():
         if model.guided.paper:
+            if complete:
+                raise ValueError("A paper model learns to follow objects, not to find them: train it without complete.")
             if not exercises or not any(_exercise(rng, sample) for sample in taught):
                 raise ValueError("The labelled objects are too small or too thin to train a paper model on.")
             guided = course.in_stages(model.guided, rng, lambda: _exercise(rng, any_sample()), guided_score)
-            return Model(model.clicks, guided, course.report)
+            return Model(model.clicks, guided, course.report, model.finder)
+        finder = model.finder
+        if complete:
+            finder = _taught_finder(course, finder, complete, rng)
+            # Stills that are counted are not followed, so the guided network is left out.
+            share, exercises = (FINDER_SHARE + (1 - FINDER_SHARE) * share, exercises) if moving else (1, [])
         clicks, guided = course.improve("segment", model.clicks, click_lessons, click_score, share), model.guided
         if exercises:
             guided = course.improve("timelapse", guided, guided_lessons, guided_score, 1)
-    return Model(clicks, guided, course.report)
+    return Model(clicks, guided, course.report, finder)

@@ -27,13 +27,15 @@ def nearest_label(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.append(seeds.dtype.type(0), seeds[seeds > 0])[index], distance
 
 
-def _bent(rng: Rng, labels: np.ndarray, scale: float, amount: float) -> np.ndarray:
+def bent(rng: Rng, labels: np.ndarray, scale: float, amount: float) -> np.ndarray:
     return warp(labels, pixel_grid(labels.shape) + wobble(rng, labels.shape, scale, amount * scale))
 
 
-def _scatter(rng: Rng, size: int, radius: float, variety: float, spacing: float) -> list[tuple[np.ndarray, float]]:
+def scatter(
+    rng: Rng, size: int, radius: float, variety: float, spacing: float, fewest: float = 0.04
+) -> list[tuple[np.ndarray, float]]:
     """Centres and radii, from a few strays to a crowd, loose or in clumps."""
-    count = int(np.clip(spread(rng, 0.04, 1.3) * size**2 / (np.pi * radius**2), 1, MOST))
+    count = int(np.clip(spread(rng, fewest, 1.3) * size**2 / (np.pi * radius**2), 1, MOST))
     clumping = maybe(rng, 0.7, 0.3, 1.0)
     centres, radii = [rng.uniform(0.3, 0.7, 2) * size], [radius]
     for _ in range(2 * count - 2):
@@ -72,7 +74,7 @@ def blobs(
     roughness = spread(rng, 0.01, 0.05 if round_ else 0.22)
     stretch = spread(rng, 0.03, 0.2 if round_ else 0.7)
     corners = int(rng.choice([0, 0, 0, 4, 4, 3, 5, 6, 6, 8])) if piled else 0
-    places = _scatter(rng, size, radius, rng.uniform(0.05, 0.4), spacing or rng.uniform(0.68, 1.05))
+    places = scatter(rng, size, radius, rng.uniform(0.05, 0.4), spacing or rng.uniform(0.68, 1.05))
     for label, (centre, own) in enumerate(places, 1):
         long, turn = float(np.exp(min(0.9, abs(rng.normal(0, stretch))))), rng.uniform(0, np.pi)
         low, high = (np.clip(centre + way * 1.55 * own * long, 0, size).astype(int) for way in (-1, 1))
@@ -137,7 +139,7 @@ def rods(rng: Rng, size: int, radius: float) -> Layout:
         cv2.line(room, *ends, (1,), max(1, round(1.5 * pitch)))
         if len(placed) >= count:
             break
-    nearest, distance = nearest_label(_bent(rng, seeds, 2 * length + 4 * radius, rng.uniform(0.0, 0.1)))
+    nearest, distance = nearest_label(bent(rng, seeds, 2 * length + 4 * radius, rng.uniform(0.0, 0.1)))
     widths = radius * np.exp(rng.normal(0, 0.05, len(placed) + 1))
     return Layout(nearest * (distance < widths[nearest]), 1.4 * radius)
 
@@ -165,7 +167,7 @@ def colony(rng: Rng, size: int, radius: float) -> Layout:
                     cv2.line(seeds, line[0].tolist(), line[-1].tolist(), (count,))
                     cv2.line(drawn, line[0].tolist(), line[-1].tolist(), (1,), round(1.7 * pitch))
         room |= drawn
-    nearest, distance = nearest_label(_bent(rng, seeds, length * spread(rng, 1, 3), rng.uniform(0.02, 0.11)))
+    nearest, distance = nearest_label(bent(rng, seeds, length * spread(rng, 1, 3), rng.uniform(0.02, 0.11)))
     return Layout(nearest * (distance < radius), 1.4 * radius)
 
 
@@ -184,8 +186,8 @@ def tiles(rng: Rng, size: int, radius: float, *, wild: bool = False) -> Layout:
     for label, point in enumerate(points.tolist(), 1):
         cv2.circle(seeds, point, int(step * rng.random() ** 4 * (1.2 if wild else 0.3)), (label,), -1)
     labels = cv2.resize(nearest_label(seeds)[0], (size, size), interpolation=cv2.INTER_NEAREST)
-    labels = _bent(rng, labels, 6 * radius, rng.uniform(0, 0.13))
-    labels = _bent(
+    labels = bent(rng, labels, 6 * radius, rng.uniform(0, 0.13))
+    labels = bent(
         rng, labels, radius * spread(rng, 0.7, 2), rng.uniform(0.08, 0.2) if wild else maybe(rng, 0.5, 0, 0.15)
     )
     if not wild and rng.random() < 0.25:
@@ -216,9 +218,9 @@ def _limbs(rng: Rng, size: int, centre: np.ndarray, radius: float, taper: float)
 def spreading(rng: Rng, size: int, radius: float) -> Layout:
     """Adherent cells, with protrusions."""
     labels, taper = np.zeros((size, size), np.uint16), spread(rng, 0.06, 0.6)
-    for label, (centre, own) in enumerate(_scatter(rng, size, 1.6 * radius, 0.25, 0.75)[:30], 1):
+    for label, (centre, own) in enumerate(scatter(rng, size, 1.6 * radius, 0.25, 0.75)[:30], 1):
         labels[_limbs(rng, size, centre, own / 1.6, taper) & (labels == 0)] = label
-    return Layout(_bent(rng, labels, 0.6 * radius, rng.uniform(0, 0.2)), 0.8 * radius)
+    return Layout(bent(rng, labels, 0.6 * radius, rng.uniform(0, 0.2)), 0.8 * radius)
 
 
 def things(rng: Rng, size: int, radius: float) -> Layout:
@@ -235,4 +237,4 @@ def things(rng: Rng, size: int, radius: float) -> Layout:
             ring = _outline(rng, spread(rng, 0.05, 0.35), int(rng.choice([0, 0, 4, 5]))) * own
             corners = centre + np.stack([np.cos(angle), np.sin(angle)], 1) * ring[:, None] * rng.uniform(0.6, 1.3, 2)
             cv2.fillPoly(labels, [corners.astype(np.int32)], (label,))
-    return Layout(_bent(rng, labels, radius * spread(rng, 0.1, 0.6), rng.uniform(0, 0.2)), radius)
+    return Layout(bent(rng, labels, radius * spread(rng, 0.1, 0.6), rng.uniform(0, 0.2)), radius)

@@ -1,0 +1,95 @@
+"""What is looked for: the zoom, the contrast and the description that some examples, or the image itself, give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+from ..features.contrast import Contrast
+from ..features.masks import CroppedMask, girth
+from ..features.plane import Plane
+from ..features.window import Box, Window, corners
+from ..features.zooming import warped, zoomed
+from ..nets.finder import GIRTH, MOST_ZOOM, STRIDE, FinderNet, Likeness, finder_input
+from ..nets.proposals import Proposals, likeness_of, propose
+
+MOST_EXAMPLES = 24  # more add nothing to the description; of the rejected, the latest are used
+LEAST_GIRTH, MOST_GIRTH = 2.5, 2000  # pixels
+MOST_SIZE_RATIO = 25
+SIDES = 128, 256  # the least and the most, of an example's zoomed window
+REJECTION = 12.0  # log-odds, against a find that looks just like a rejected one
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    net: FinderNet
+    zoom: float
+    contrast: Contrast
+    likeness: Likeness
+    accepted: np.ndarray  # the examples' looks
+    rejected: np.ndarray
+
+    def look(self, image: Plane, box: Box) -> tuple[Proposals, np.ndarray]:
+        """The objects in a box of the zoomed image, and their confidences."""
+        found = propose(self.net, finder_input(zoomed(image, self.zoom, box), self.contrast), self.likeness)
+        scores = found.scores
+        if len(self.accepted) and len(self.rejected):
+            good, bad = (cdist(found.looks, some).min(1) for some in (self.accepted, self.rejected))
+            scores = scores - REJECTION * np.maximum((good - bad) / (good + bad + 1e-9), 0) ** 0.5
+        return found, expit(scores) * self.contrast.mix.any()
+
+    def without(self, image: Plane, rejected: Sequence[CroppedMask]) -> Kind:
+        """Less inclined to what is more like the rejected objects than like the examples."""
+        if not rejected:
+            return self
+        return replace(
+            self, rejected=_described(self.net, image, rejected[-MOST_EXAMPLES:], self.zoom, self.contrast).accepted
+        )
+
+
+def kind_of(net: FinderNet, image: Plane, examples: Sequence[CroppedMask]) -> Kind:
+    step = max(1, len(examples) // (4 * MOST_EXAMPLES))
+    sized = sorted(((girth(one.mask), one) for one in examples[::step]), key=lambda pair: pair[0])
+    if sized[-1][0] < LEAST_GIRTH:
+        raise ValueError(
+            "The examples are only a few pixels each, too small to say what to find. Outline whole objects."
+        )
+    sized = [pair for pair in sized if pair[0] >= LEAST_GIRTH]  # the others are slips of the brush
+    small, large = np.percentile([size for size, _ in sized], (10, 90), method="nearest")
+    if large > MOST_SIZE_RATIO * small:
+        raise ValueError(
+            f"The examples differ too much in size to be one kind of object: from about {small:.0f} to {large:.0f} "
+            "pixels across. Find one kind at a time."
+        )
+    if large > MOST_GIRTH:
+        raise ValueError(f"The examples are about {large:.0f} pixels across, and the limit is {MOST_GIRTH}.")
+    chosen = np.unique(np.linspace(0, len(sized) - 1, MOST_EXAMPLES).round().astype(int))
+    size = np.exp(np.mean([np.log(sized[i][0]) for i in chosen]))
+    return _described(net, image, [sized[i][1] for i in chosen], min(GIRTH / size, MOST_ZOOM))
+
+
+def any_kind(net: FinderNet, zoom: float, contrast: Contrast) -> Kind:
+    """What the network takes for the main kind of object, or was taught."""
+    likeness, none = likeness_of(net, [], [])
+    return Kind(net, zoom, contrast, likeness, none, none)
+
+
+def _described(
+    net: FinderNet, image: Plane, examples: Sequence[CroppedMask], zoom: float, contrast: Contrast | None = None
+) -> Kind:
+    longest = zoom * max(max(one.mask.shape) for one in examples)
+    side = int(np.clip(STRIDE * np.ceil(longest / STRIDE + 2), *SIDES))
+    windows = [Window.centred((corners(one.box).mean(0) + 0.5) * zoom, side) for one in examples]
+    patches = [zoomed(image, zoom, window.box) for window in windows]
+    contrast = contrast or Contrast.of(patches)
+    masks = []
+    for one, window in zip(examples, windows, strict=True):
+        corner = (np.array([window.top, window.left]) + 0.5) / zoom - 0.5 - (corners(one.box)[0] - 1)
+        matrix = np.c_[np.eye(2) / zoom, corner[::-1]]
+        masks.append(warped(np.pad(one.mask, 1).astype(np.float32), matrix, (side, side)) > 0.5)
+    likeness, looks = likeness_of(net, [finder_input(patch, contrast) for patch in patches], masks)
+    return Kind(net, zoom, contrast, likeness, looks, looks[:0])

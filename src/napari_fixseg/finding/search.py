@@ -1,0 +1,164 @@
+"""Searching an image of any size, a tile at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from ..arrays.tiles import Tiles, regions
+from ..features.masks import CroppedMask, deepest, masks_of
+from ..features.plane import Plane
+from ..features.window import Box, overlap, whole
+from ..nets.device import as_device
+from ..nets.finder import STRIDE
+from ..nets.model import as_model
+from ..nets.proposals import Proposals
+from ..progress import Progress
+from .finishing import Finisher
+from .kind import Kind, kind_of
+from .survey import main_kind
+
+TILE = 832  # zoomed pixels, as are the halos
+HALOS = 96, 224, 480  # the next is tried while an object of the tile comes near the halo's end
+CONTEXT = 32
+BLOCK = 1024  # the image's own pixels; finds that lie this close are finished together
+LEAST_CONFIDENCE = 0.1
+LEAST_AREA = 4
+MOST_TAKEN = 0.35  # of a find; past this, it is an object that is there already
+TAKEN, REJECTED = 1, 2
+
+
+class Find(NamedTuple):
+    mask: CroppedMask
+    confidence: float  # the chance that it is one whole object of the kind
+
+    @property
+    def point(self) -> np.ndarray:
+        """The row and column of its deepest pixel, where a user would have clicked."""
+        return deepest(self.mask)[1]
+
+
+def describe(
+    image: Plane,
+    examples: Sequence[CroppedMask] = (),
+    rejected: Sequence[CroppedMask] = (),
+    *,
+    model: Any = None,
+    device: Any = None,
+) -> Kind:
+    """What to look for, on this image or on other frames of its stack."""
+    net = as_model(model).finder_on(as_device(device))
+    return (kind_of(net, image, examples) if examples else main_kind(net, image)).without(image, rejected)
+
+
+def search(
+    image: Plane,
+    examples: Sequence[CroppedMask] = (),
+    rejected: Sequence[CroppedMask] = (),
+    *,
+    kind: Kind | None = None,
+    taken: Plane | None = None,
+    edges: Plane | None = None,
+    model: Any = None,
+    device: Any = None,
+    progress: Progress | None = None,
+) -> Iterator[Find]:
+    """Objects like the examples, or of a `kind`, down to a low confidence. None overlaps another.
+
+    They keep off the examples and the labels in `taken`, and nothing that was rejected comes back. The edge map that
+    finished them is written to `edges`.
+    """
+    kind = kind or describe(image, examples, rejected, model=model, device=device)
+    if len(kind.contrast.middle) != image.channels:
+        raise ValueError(
+            f"The examples' image has {len(kind.contrast.middle)} channels, but this has {image.channels}."
+        )
+    claims = Tiles(image.shape, np.uint8)
+    for claim, masks in ((REJECTED, rejected), (TAKEN, examples)):
+        for box, mask in masks:
+            claims[box] = np.where(mask, claim, claims[box])
+    shape = [max(2 * STRIDE, STRIDE * int(np.ceil(n * kind.zoom / STRIDE))) for n in image.shape]
+    cores = list(regions(shape, [n if n <= TILE + 2 * HALOS[0] else TILE for n in shape]))
+    for done, (rows, cols) in enumerate(cores):
+        if progress:
+            progress(done, len(cores))
+        tile, found, confidences, boxes = _whole_objects(image, kind, (rows, cols), whole(tuple(shape)))
+        finish = Finisher(image, kind, tile, found)
+        for box, wanted in _blocks(boxes, kind.zoom, image.shape):
+            labels, strength = finish(box)
+            claimed = claims[box]
+            if taken:
+                claimed[taken.read(*box)[0] != 0] = TAKEN
+            finds = [
+                _unclaimed(one, claimed, box, confidences[i - 1]) for i, one in masks_of(labels).items() if i in wanted
+            ]
+            claims[box] = claimed
+            if edges:
+                edges.data[edges.index(*box)] = np.maximum(edges.read(*box)[0], strength)
+            yield from filter(None, finds)
+    if progress:
+        progress(len(cores), len(cores))
+
+
+def _whole_objects(
+    image: Plane, kind: Kind, core: Box, everything: Box
+) -> tuple[Box, Proposals, np.ndarray, dict[int, np.ndarray]]:
+    """A tile that shows the whole of each object that meets the core, with its proposals and their confidences.
+
+    Last come those objects' first and past-the-last corners in the zoomed image, by label.
+    """
+    for halo in HALOS:
+        tile = _grown(core, halo, everything)
+        found, confidences = kind.look(image, tile)
+        spans = np.array([_span(box) for box in ndimage.find_objects(found.labels)], int).reshape(-1, 2, 2)
+        spans = 2 * spans + _span(tile)[0]
+        meets = (spans[:, 0] < _span(core)[1]).all(1) & (spans[:, 1] > _span(core)[0]).all(1)
+        wanted = np.flatnonzero(meets & (confidences >= LEAST_CONFIDENCE))
+        first, last = _span(_grown(core, halo - CONTEXT, everything))
+        if (spans[wanted, 0] >= first).all() and (spans[wanted, 1] <= last).all():
+            break
+    return tile, found, confidences, {i + 1: spans[i] for i in wanted.tolist()}
+
+
+def _span(box: Box) -> np.ndarray:
+    return np.array([[side.start for side in box], [side.stop for side in box]])
+
+
+def _grown(box: Box, by: int, limit: Box) -> Box:
+    rows, cols = (slice(max(a.start - by, b.start), min(a.stop + by, b.stop)) for a, b in zip(box, limit, strict=True))
+    return rows, cols
+
+
+def _blocks(spans: dict[int, np.ndarray], zoom: float, shape: tuple[int, int]) -> Iterator[tuple[Box, set[int]]]:
+    """Boxes of the image that hold a few of the objects each, so that large objects need no huge arrays."""
+    blocks: dict[tuple[int, ...], set[int]] = {}
+    for label, span in spans.items():
+        blocks.setdefault(tuple(span[0] // (zoom * BLOCK)), set()).add(label)
+    for labels in blocks.values():
+        ends = np.concatenate([spans[label] for label in labels])
+        (top, left), (bottom, right) = (
+            (np.array([ends.min(0) - 4, ends.max(0) + 4]) / zoom).round().astype(int).tolist()
+        )
+        if box := overlap((slice(top, bottom + 1), slice(left, right + 1)), whole(shape)):
+            yield box, labels
+
+
+def _unclaimed(one: CroppedMask, claimed: np.ndarray, box: Box, confidence: float) -> Find | None:
+    """The free part of a proposal in the block `box`, in one piece, which it then claims."""
+    there = claimed[one.box]
+    free, under = there != TAKEN, there[one.mask]
+    if np.count_nonzero(under) > MOST_TAKEN * under.size:
+        return None
+    outlines = cv2.findContours(one.mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    solid = np.zeros(one.mask.shape, np.uint8)
+    mask = (
+        cv2.drawContours(solid, [max(outlines, key=cv2.contourArea)], 0, (1,), cv2.FILLED).view(bool) & free & one.mask
+    )
+    if np.count_nonzero(mask) < LEAST_AREA:
+        return None
+    there[mask] = TAKEN
+    return Find(CroppedMask.tight(one.box, mask).placed(box), float(confidence))
