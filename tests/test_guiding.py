@@ -10,12 +10,11 @@ from napari_fixseg.features.plane import Plane
 from napari_fixseg.features.window import Window
 from napari_fixseg.nets.device import CPU, as_device
 from napari_fixseg.nets.flow import window_flow
+from napari_fixseg.nets.guiding import on_device
 from napari_fixseg.nets.inputs import network_inputs
-from napari_fixseg.nets.views import views
 from napari_fixseg.training.scenes.growth import growing
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
-windows = st.builds(Window, st.integers(-20, 230), st.integers(-20, 230), st.integers(40, 125))
 
 
 def clouds(shape, sigma=4, seed=0):
@@ -23,18 +22,8 @@ def clouds(shape, sigma=4, seed=0):
     return (noise / noise.std()).astype(np.float32)
 
 
-@quick
-@given(st.lists(windows, min_size=1, max_size=4), st.integers(1, 4), st.booleans())
-def test_a_batch_of_views_is_what_each_window_shows(some, channels, holed):
-    image = clouds((channels, 260, 260))
-    image[3:] = 255  # alpha
-    if holed:
-        image[:, :, 100:104] = np.nan
-    plane = Plane(image, 1, 2, 0)
-    for window, ours in zip(some, views(plane, some, 64, CPU).numpy(), strict=True):
-        single = View.of(plane, window, 64)
-        assert ((ours[3] == 0) != single.valid).mean() < 0.05
-        assert np.abs(ours[:3] - single.image)[:, ndimage.binary_erosion(single.valid)].mean() < 0.06
+def views(plane, some, size, device):
+    return on_device([View.of(plane, window, size) for window in some], device)
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(1e-3, 1e9), (1e200, 0), (1e-200, 0)])

@@ -18,9 +18,8 @@ from scipy import ndimage
 import napari_fixseg as fs
 from napari_fixseg.features.colour import standardise, three_channels
 from napari_fixseg.features.window import Patch
-from napari_fixseg.nets.guided import GuidedNet
 from napari_fixseg.nets.model import SHIPPED
-from napari_fixseg.nets.paper import window_inputs
+from napari_fixseg.nets.paper import PaperNet, window_inputs
 from napari_fixseg.nets.pspnet import colour_coded, resnet_shape
 from napari_fixseg.nets.unet import for_inference
 from napari_fixseg.training import fit, recipe, teach
@@ -36,7 +35,7 @@ PATH = [(40 + t, 40 + 3 * t) for t in range(5)]
 
 def tiny(**changes):
     torch.manual_seed(0)
-    return GuidedNet(paper={"appearance": TINY, "motion": TINY} | NARROW | changes).eval()
+    return PaperNet({"appearance": TINY, "motion": TINY} | NARROW | changes).eval()
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +62,7 @@ def trained(resnet):
 
 def test_the_full_size_has_the_layers_of_the_paper():
     with torch.device("meta"):
-        net = GuidedNet(paper={"appearance": resnet_shape(101), "motion": resnet_shape(101)})
+        net = PaperNet({"appearance": resnet_shape(101), "motion": resnet_shape(101)})
         rgb = torch.empty(2, 3, 480, 864)
         for encoder in net.encoders:
             assert sum(p.numel() for p in encoder.resnet.parameters()) == 42_500_160  # ResNet-101 less its classifier
@@ -169,7 +168,7 @@ def test_a_saved_model_needs_no_download(trained, tmp_path):
 
 
 def test_files_say_their_version_and_false_ones_are_refused(trained, tmp_path, monkeypatch):
-    for model, version in (fs.Model.load(SHIPPED), "1"), (trained, "2"):
+    for model, version in (fs.Model.load(SHIPPED), "3"), (trained, "3"):
         model.save(path := tmp_path / "model.safetensors")
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata()

@@ -11,7 +11,7 @@ from measures import region
 from safetensors import safe_open
 from torch.nn import functional
 
-from napari_fixseg.nets.guided import GuidedNet
+from napari_fixseg.nets.paper import PaperNet
 from napari_fixseg.nets.pspnet import resnet_shape
 from napari_fixseg.training import recipe
 from napari_fixseg.training.fit import Optimiser, mask_loss, schedule
@@ -29,7 +29,7 @@ FROM_FSEG, SPOILT = 0.5, 0.15  # shares of the guides; the rest come from any of
 
 def network(guidance, encoders):
     paper = {"appearance": resnet_shape(50), "motion": resnet_shape(18), "taps": TAPS, "motion_taps": MOTION_TAPS}
-    net = GuidedNet(paper=paper | {"width": WIDTH, "branch": BRANCH, "guidance": guidance})
+    net = PaperNet(paper | {"width": WIDTH, "branch": BRANCH, "guidance": guidance})
     for own, given in zip(net.encoders, encoders, strict=True):
         own.resnet, own.taps = given.resnet, given.taps
     return net.to(memory_format=torch.channels_last)
@@ -45,7 +45,7 @@ def read(path, box=None):
 
 
 def inputs(frames):
-    """The first three arguments of `GuidedNet.decode`."""
+    """The first three arguments of `PaperNet.decode`."""
     batch = {key: torch.stack([one[key] for one in frames]).permute(0, 3, 1, 2) for key in list(STRIDES)[:-1]}
     looks, moves = ([batch[f"{kind}{i}"] for i in range(4)] for kind in ("look", "move"))
     return looks, moves, batch["pictures"].bfloat16() / 255

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple, TypeVar
 
@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ..features.guide import Example, Guide, View, cover, grid_size, window_for
 from ..features.masks import CroppedMask
+from ..features.nearby import read_once
 from ..features.plane import Stack
 from ..features.window import Window
 from .guided import GuidedNet
 from .inputs import EARLIER, GUIDE, INVALID, OTHERS, network_inputs
-from .views import views
 
 T = TypeVar("T")
 
@@ -46,14 +46,17 @@ def answer(
     `others_of` gives each guide a map of the other objects, from the masks of all.
     """
     device, sizes = _device(net), [grid_size(request.window) for request in requests]
+    planes = {index: read_once(stack[index]) for index in {frame, *(one.neighbour for one in requests)}}
 
     def prepare(batch: list[int]) -> Iterator[tuple[Tensor, np.ndarray]]:
         some, size = [requests[i] for i in batch], sizes[batch[0]]
         before = [window_for(one.piece) for one in some]
-        now = views(stack[frame], [one.window for one in some], size, device)
-        then = views(stack[some[0].neighbour], before, size, device)
+        now = on_device([View.of(planes[frame], one.window, size) for one in some], device)
+        then = _upload(
+            [View.of(planes[one.neighbour], at, size).image[0] for at, one in zip(before, some, strict=True)], device
+        )
         masks = _upload([cover(window, one.piece, size) for window, one in zip(before, some, strict=True)], device)
-        x = network_inputs(now, then[:, 0], masks, _keys([one.key for one in some], size, device))
+        x = network_inputs(now, then, masks, _keys([one.key for one in some], size, device))
         return zip(x, x[:, [0, 1, 2, INVALID, GUIDE, EARLIER]].cpu().numpy(), strict=True)
 
     def outline(batch: list[int]) -> np.ndarray:
@@ -63,7 +66,7 @@ def answer(
 
     # From top to bottom, so that the windows of a batch are near each other.
     order = sorted(range(len(requests)), key=lambda i: requests[i].window.top)
-    prepared = _in_batches(prepare, order, sizes, device, lambda i: requests[i].neighbour)
+    prepared = _in_batches(prepare, order, sizes, device)
     others = others_of([shown[4] for _, shown in prepared])
     return [
         (Guide(View(shown[:3], shown[3] == 0), shown[4], shown[5], None, near), logits)
@@ -71,9 +74,14 @@ def answer(
     ]
 
 
+def on_device(views: Sequence[View], device: torch.device) -> Tensor:
+    """(N, 4, size, size): brightness, two colour axes, and 1 where there is no pixel."""
+    return _upload([np.concatenate([view.image, ~view.valid[None]]) for view in views], device)
+
+
 def guide_inputs(guides: Sequence[Guide], device: torch.device) -> Tensor:
     """The network's inputs for exercises of one grid size."""
-    now = _upload([np.concatenate([one.view.image, ~one.view.valid[None]]) for one in guides], device)
+    now = on_device([one.view for one in guides], device)
     earlier, masks, others = _upload([np.stack([one.earlier, one.mask, one.others]) for one in guides], device).unbind(
         1
     )
@@ -121,13 +129,12 @@ def _in_batches(
     order: Iterable[int],
     sizes: Sequence[int],
     device: torch.device,
-    kind: Callable[[int], Hashable] = lambda _: None,
 ) -> list[T]:
-    """Each item's result, from batches of one size and kind. A batch that the device has no room for is halved."""
+    """Each item's result, from batches of one size. A batch that the device has no room for is halved."""
     groups, results = defaultdict(list), dict[int, T]()
     for i in order:
-        groups[sizes[i], kind(i)].append(i)
-    for (size, _), waiting in groups.items():
+        groups[sizes[i]].append(i)
+    for size, waiting in groups.items():
         count = (CPU_CELLS if device.type == "cpu" else GPU_CELLS) // size**2
         while batch := waiting[:count]:
             try:

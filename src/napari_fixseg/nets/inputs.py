@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from .flow import warp, window_flow
-from .views import arcsinh
 
 # Channels of the appearance encoder, then of the motion encoder.
 IMAGE, INVALID, KEY_MASK, KEYED, OTHERS, GUIDE, KEY_IMAGE, EARLIER = slice(0, 3), 3, 4, 5, 6, 7, slice(8, 11), 11
@@ -17,7 +16,7 @@ BINS = 12  # along each axis of a colour histogram
 def network_inputs(views: Tensor, earlier: Tensor, masks: Tensor, keys: Tensor | None) -> Tensor:
     """All but OTHERS, which needs the carried masks of a whole frame.
 
-    `views` are as `views.views` gives them, and `earlier` is the neighbouring frame's brightness. `keys` are the
+    `views` are as `guiding.on_device` gives them, and `earlier` is the neighbouring frame's brightness. `keys` are the
     keyframes' images and masks, with zeros for an object that has none. Where there is a keyframe, the mask is the
     neighbouring frame's, and is carried.
     """
@@ -39,9 +38,14 @@ def network_inputs(views: Tensor, earlier: Tensor, masks: Tensor, keys: Tensor |
         x[:, KEY_COLOURS] = _likelihood(_bins(x[:, KEY_IMAGE]), x[:, KEY_MASK], colours) * x[:, KEYED]
     inside = x[:, GUIDE, None] > 0.5
     own = (flow * inside).sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp(min=1)
-    x[:, FLOW] = flow = arcsinh(flow - own)
+    x[:, FLOW] = flow = _arcsinh(flow - own)
     x[:, SPEED], x[:, CHANGE] = flow.square().sum(1).sqrt(), 2 * (x[:, 0] - x[:, EARLIER])
     return x
+
+
+def _arcsinh(x: Tensor) -> Tensor:
+    """torch's own is not vectorised on the CPU."""
+    return (x.abs() + (x * x + 1).sqrt()).log().copysign(x)
 
 
 def _bins(images: Tensor) -> Tensor:

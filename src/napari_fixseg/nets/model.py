@@ -20,14 +20,18 @@ from torch import Tensor, nn
 from ..files import replacing
 from .clicks import ClickNet
 from .finder import FinderNet
-from .guided import GuidedNet
-from .paper import Paper
+from .guided import GuidedNet, SmallNet
+from .paper import Paper, PaperNet
 from .pspnet import pretrained, resnet_shape
 from .unet import for_inference
 
 FORMAT, VERSION = "napari-fixseg model", 3  # 2 added the paper configuration, and 3 the finder and the checksum
 SHIPPED = Path(__file__).with_name("weights") / "small.safetensors"
-NETS: dict[str, Any] = {"clicks": ClickNet, "guided": GuidedNet, "finder": FinderNet}
+NETS: dict[str, Any] = {
+    "clicks": ClickNet,
+    "guided": lambda **config: (PaperNet if "paper" in config else SmallNet)(**config),
+    "finder": FinderNet,
+}
 _LOADING = threading.Lock()
 
 
@@ -86,7 +90,7 @@ class Model:
         paper = asdict(Paper(shape, shape, **settings))  # checked before any download
         if weights:
             shape, state = pretrained(f"microsoft/resnet-{depth}" if weights is True else os.fspath(weights))
-        guided = GuidedNet(paper=paper | {"appearance": shape, "motion": shape})
+        guided = PaperNet(paper | {"appearance": shape, "motion": shape})
         for encoder in guided.encoders if state else ():
             encoder.resnet.load_state_dict(state)
         rest = as_model(model)
@@ -99,7 +103,7 @@ class Model:
         return self._on("finder", device)
 
     def guided_on(self, device: torch.device) -> GuidedNet:
-        if self.guided.untrained:
+        if isinstance(self.guided, PaperNet) and self.guided.untrained:
             raise ValueError(
                 "This paper model is untrained. Give it to train first, and use the model that comes back."
             )

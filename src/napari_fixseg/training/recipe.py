@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ..nets.guided import GuidedNet
 from ..nets.guiding import estimate, guide_inputs
-from ..nets.paper import window_inputs
+from ..nets.paper import PaperNet, window_inputs
 from ..nets.pspnet import motion_picture, resized
 from .augment import Frame, augmented
 from .fit import Optimiser, poly, stepped
@@ -67,9 +67,8 @@ def cross_entropy(logits: Tensor, truth: Tensor, known: Tensor | None = None) ->
     return functional.binary_cross_entropy_with_logits(resized(logits.float(), truth.shape[2:]), truth, known)
 
 
-def train_encoder(net: GuidedNet, which: int, batches: Callable[[], Batch], clock: Clock, told: Told) -> None:
+def train_encoder(net: PaperNet, which: int, batches: Callable[[], Batch], clock: Clock, told: Told) -> None:
     """Stage 1 or 2: the appearance or the motion PSPNet learns to segment, with a classifier of its own."""
-    assert net.paper
     encoder, classifier = net.encoders[which], nn.Conv2d(net.paper.width, 1, 1).to(net.last.weight.device)
     optimiser = Optimiser(nn.Sequential(encoder, classifier).train().requires_grad_(), ENCODER_RATE, DECAY, sgd=True)
 
@@ -82,7 +81,7 @@ def train_encoder(net: GuidedNet, which: int, batches: Callable[[], Batch], cloc
 
 
 def train_rest(
-    net: GuidedNet,
+    net: PaperNet,
     frozen: Iterable[nn.Module],
     lesson: Callable[[], Tensor],
     clock: Clock,
@@ -90,7 +89,7 @@ def train_rest(
     score: Callable[[], float],
     *,
     checks: int = EPOCHS,
-    optimiser: Callable[[GuidedNet], Optimiser] = _DESCENT,
+    optimiser: Callable[[PaperNet], Optimiser] = _DESCENT,
     schedule: Callable[[float], float] = stepped,
 ) -> float:
     """Stage 3. The network is scored at `checks` even intervals, and is left at its best score, which is returned."""

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from ..files import replacing
 from ..nets.clicks import ClickNet
 from ..nets.finder import GIRTH, FinderNet
-from ..nets.guided import GuidedNet
+from ..nets.guided import SmallNet
 from ..nets.unet import Net, for_inference
 from .click_lessons import ClickLessons, click_scores
 from .curriculum import SIDE, SPARSE, Curriculum, procedural_targets
@@ -89,8 +89,8 @@ def train_clicks(corpus: Corpus, steps: int, work: Path) -> ClickNet:
     return net
 
 
-def train_guided(corpus: Corpus, steps: int, work: Path, clicks: ClickNet) -> GuidedNet:
-    net, rng = GuidedNet(), np.random.default_rng(0)
+def train_guided(corpus: Corpus, steps: int, work: Path, clicks: ClickNet) -> SmallNet:
+    net, rng = SmallNet(), np.random.default_rng(0)
     net.start_from(clicks)
     objects = [one for some in held_back_objects(corpus).values() for one in some]
     exercises = list(filter(None, (still_exercise(rng, *one) for one in objects)))

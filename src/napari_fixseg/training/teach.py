@@ -17,6 +17,7 @@ from ..nets.clicks import ClickNet
 from ..nets.finder import FinderNet
 from ..nets.guided import GuidedNet
 from ..nets.model import Model, as_model
+from ..nets.paper import PaperNet
 from ..nets.unet import Net, for_inference
 from ..progress import Stop
 from ..threads import one_blas_thread
@@ -121,10 +122,9 @@ class _Course:
         return net if after > before else earlier
 
     def in_stages(
-        self, earlier: GuidedNet, rng: Rng, source: Callable[[], Exercise | None], score: Callable[[GuidedNet], float]
+        self, earlier: PaperNet, rng: Rng, source: Callable[[], Exercise | None], score: Callable[[GuidedNet], float]
     ) -> GuidedNet:
         """A paper network after its own recipe, or as it was if that scores better."""
-        assert earlier.paper
         net = copy.deepcopy(earlier).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         small, side, losses = as_model(None).guided_on(self.device), earlier.paper.side, list[float]()
         began = self.elapsed
@@ -206,7 +206,7 @@ def teach(
     moving = any(sample.before for sample in samples)
     share = CLICK_SHARE_IN_MOVIES if moving else CLICK_SHARE
     with one_blas_thread(), torch.enable_grad():
-        if model.guided.paper:
+        if isinstance(model.guided, PaperNet):
             if complete:
                 raise ValueError("A paper model learns to follow objects, not to find them: train it without complete.")
             if not exercises or not any(_exercise(rng, sample) for sample in taught):
