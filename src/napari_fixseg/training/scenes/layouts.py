@@ -74,7 +74,8 @@ def blobs(
     roughness = spread(rng, 0.01, 0.05 if round_ else 0.22)
     stretch = spread(rng, 0.03, 0.2 if round_ else 0.7)
     corners = int(rng.choice([0, 0, 0, 4, 4, 3, 5, 6, 6, 8])) if piled else 0
-    places = scatter(rng, size, radius, rng.uniform(0.05, 0.4), spacing or rng.uniform(0.68, 1.05))
+    variety = rng.uniform(0.05, 0.4 if rng.random() < 0.8 else 0.7)
+    places = scatter(rng, size, radius, variety, spacing or rng.uniform(0.68, 1.05))
     for label, (centre, own) in enumerate(places, 1):
         long, turn = float(np.exp(min(0.9, abs(rng.normal(0, stretch))))), rng.uniform(0, np.pi)
         low, high = (np.clip(centre + way * 1.55 * own * long, 0, size).astype(int) for way in (-1, 1))

@@ -13,6 +13,7 @@ from .noise import Rng, blur, maybe, spread
 from .scene import Scene, camera
 
 CULTURES, TWO_SHAPES, WORMS = 0.3, 0.1, 0.03  # shares of the scenes
+CLUTTERED = 0.12
 MOST_SIDE = 420
 KINDS = [kind for kind in procedural.KINDS if kind[1] is not layouts.things]
 SHARES = np.array([kind[0] for kind in KINDS]) / sum(kind[0] for kind in KINDS)
@@ -34,7 +35,33 @@ def generate(rng: Rng) -> list[Population]:
         found = [Population(procedural.draw(rng, _worms(rng, 320, spread(rng, 2.5, 6)), _light(rng)))]
     else:
         found = [Population(_one_kind(rng))]
+    if found and rng.random() < CLUTTERED:
+        _clutter(rng, found[0].scene)
     return [one for one in found if len(one.scene.boxes) > 1] or generate(rng)
+
+
+def _clutter(rng: Rng, scene: Scene) -> None:
+    """Draw in what is no object: scratches and the walls of a device, or a scale bar with its text."""
+    image, size = scene.image, len(scene.labels)
+    marks, (low, high) = np.zeros(scene.labels.shape, np.uint8), np.percentile(image[::3, ::3], (0.5, 99.5))
+    if rng.random() < 0.35:
+        left, top = rng.integers(size * 0.7, size=2).tolist()
+        cv2.putText(marks, f"{rng.integers(1000)} um", (left, top), 0, size * spread(rng, 0.001, 0.004), (1,), 2)
+        cv2.rectangle(
+            marks, (left, top + 6), (left + int(size * rng.uniform(0.1, 0.3)), top + int(rng.integers(8, 16))), (1,), -1
+        )
+        image[marks > 0] = rng.choice([low, high])
+        return
+    for _ in range(rng.integers(1, 6)):
+        cv2.polylines(
+            marks,
+            [rng.integers(-size // 4, size * 5 // 4, (rng.integers(2, 4), 2))],
+            False,
+            (1,),
+            int(spread(rng, 1, 14)),
+        )
+    lines = blur((marks * (scene.labels == 0)).astype(np.float32), spread(rng, 0.7, 2.5))
+    image += ((lines - rng.random() * blur(lines, 3)) * (high - low) * rng.uniform(-0.9, 0.9))[..., None]
 
 
 def _light(rng: Rng) -> procedural.Look:
