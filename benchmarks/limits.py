@@ -33,7 +33,7 @@ from napari_fixseg.io.ctc import MOST_TRACKS, save_ctc
 from napari_fixseg.io.picture import MOST_PLANES, MOST_SIDE, Picture
 from napari_fixseg.io.points import read_points
 from napari_fixseg.io.project import Project
-from napari_fixseg.io.project_archive import MOST_UNPACKED
+from napari_fixseg.io.project.archive import MOST_UNPACKED
 from napari_fixseg.io.reading import open_labels, open_picture
 from napari_fixseg.io.sheets import MOST_BYTES, MOST_LINES
 from napari_fixseg.io.writing import MOST_PNG, save_labels

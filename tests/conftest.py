@@ -148,3 +148,9 @@ def midway(qtbot, monkeypatch, settle):
             return settle(widget)
 
     return midway
+
+
+@pytest.fixture(autouse=True)
+def recovery_folder(tmp_path_factory, monkeypatch):
+    """Not the user's own."""
+    monkeypatch.setenv("FIXSEG_RECOVERY", str(tmp_path_factory.mktemp("recovery")))

@@ -12,10 +12,10 @@ import tifffile
 import zarr
 
 import napari_fixseg as fs
-from napari_fixseg.io import project_archive, sheets
+from napari_fixseg.io import sheets
 from napari_fixseg.io.picture import MOST_PLANES, MOST_SIDE, Picture
 from napari_fixseg.io.points import read_points
-from napari_fixseg.io.project import Overlay, Project
+from napari_fixseg.io.project import Overlay, Project, archive
 from napari_fixseg.io.reading import open_picture
 from napari_fixseg.io.writing import save_labels
 
@@ -94,7 +94,7 @@ def test_a_table_is_read_up_to_the_limit(monkeypatch, limit, most, cause):
 
 
 def test_a_project_that_could_not_be_opened_does_not_replace_one_that_can(monkeypatch):
-    monkeypatch.setattr(project_archive, "MOST_UNPACKED", 10_000)
+    monkeypatch.setattr(archive, "MOST_UNPACKED", 10_000)
     Project(IMAGE, arrays={"lines": np.zeros(1000)}).save("a.fixseg")
     with pytest.raises(ValueError, match="unpack to"):
         Project(IMAGE, arrays={"lines": np.zeros(2000)}).save("a.fixseg")

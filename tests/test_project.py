@@ -18,12 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_fixseg import CutSettings, Stop
-from napari_fixseg.arrays import lazy_zeros
-from napari_fixseg.io import project_archive, project_tiles
+from napari_fixseg.arrays import lazy_zeros, tiles
 from napari_fixseg.io.picture import Picture
-from napari_fixseg.io.project import WALLS, Overlay, Project
-from napari_fixseg.io.project_link import Link, sample_of
-from napari_fixseg.io.project_tiles import Packed
+from napari_fixseg.io.project import WALLS, Overlay, Project, archive
+from napari_fixseg.io.project.link import Link, sample_of
 
 VERSION_1 = Path(__file__).with_name("data") / "version1.fixseg"
 PIXELS = np.random.default_rng(0).integers(0, 999, (5, 20, 30)).astype(np.uint16)
@@ -82,12 +80,13 @@ def test_any_array_is_packed_exactly(shape, dtype, as_zarr):
         data = zarr.create_array({}, shape=shape, chunks=(3,) * len(shape), dtype=dtype, **as_zarr)
         data[:] = values
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(project_tiles, "CHUNK", 2)
-        patch.setattr(project_tiles, "BAND", 2)
-        packed = Packed.of(data, (len(shape) - 2, len(shape) - 1)).reshaped((1, *shape))
-        stored = packed.into(packed.zeros())
-    assert np.array_equal(stored[0], values)
-    assert np.array_equal(Packed.of(stored, (-2, -1)).reshaped(tuple(shape)).into(np.zeros(shape, dtype)), values)
+        patch.setattr(tiles, "CHUNK", 2)
+        with zipfile.ZipFile(BytesIO(), "w") as file:
+            archive.Writer(file, 1, None).tiles("a", data, (len(shape) - 2, len(shape) - 1), (1, *shape))
+            stored = archive.Reader(file, len(file.namelist())).tiles("a")
+        assert np.array_equal(stored[0], values)
+        for zeros in (np.zeros(shape, dtype), tiles.Tiles(shape, dtype)):
+            assert np.array_equal(archive.copy_into(zeros, stored), values)
 
 
 def test_a_sparse_slide_costs_only_its_objects(tmp_path, monkeypatch):
@@ -99,7 +98,7 @@ def test_a_sparse_slide_costs_only_its_objects(tmp_path, monkeypatch):
     project.save(tmp_path / "p.fixseg", progress=lambda *step: steps.append(step))
     assert steps == [(0.5, 1), (1, 1)]
     assert (tmp_path / "p.fixseg").stat().st_size < 10_000
-    monkeypatch.setattr(project_archive, "MOST_IN_MEMORY", 0)
+    monkeypatch.setattr(archive, "MOST_IN_MEMORY", 0)
     data = Project.load(tmp_path / "p.fixseg").labels.data
     assert data[29_000:, :1000].sum() == 5 * 200
     assert data.store.root.is_dir()
@@ -110,8 +109,8 @@ def test_the_image_is_found_after_moves(tmp_path):
     project = linked(tmp_path / "old" / "raw" / name)
     (tmp_path / "old" / "work").mkdir()
     project.save(tmp_path / "old" / "work" / "p.fixseg")
-    with zipfile.ZipFile(tmp_path / "old" / "work" / "p.fixseg") as archive:
-        assert json.loads(archive.read("project.json"))["link"]["paths"][0] == f"../raw/{name}"
+    with zipfile.ZipFile(tmp_path / "old" / "work" / "p.fixseg") as file:
+        assert json.loads(file.read("project.json"))["link"]["paths"][0] == f"../raw/{name}"
 
     def found(path):
         return np.array_equal(Project.load(path).open_image().data[:], PIXELS)
@@ -153,7 +152,9 @@ def test_damage_is_refused_or_changes_nothing(tmp_path):
     def contents(path):
         project = Project.load(path)
         arrays = [project.image.data[:], project.points, *(one.data[:] for one in project.overlays)]
-        return [one.tobytes() for one in (*arrays, *project.labels.ledger.values())], project.labels.tables[0,].to_csv()
+        return [one.tobytes() for one in (*arrays, *project.labels.objects.values())], project.labels.tables[
+            0,
+        ].to_csv()
 
     whole, expected, path = VERSION_1.read_bytes(), contents(VERSION_1), tmp_path / "p.fixseg"
     errors = []
@@ -172,7 +173,7 @@ def test_other_files_are_named_for_what_they_are(tmp_path):
     objects = BytesIO()
     np.save(objects, np.array([{}], object))
     for name, change, message in (
-        ("project.json", with_json(version=2, image=None), "version 2, so it needs a newer"),
+        ("project.json", with_json(version=3, image=None), "version 3, so it needs a newer"),
         ("project.json", with_json(format="other"), "another program's"),
         ("points/ids.npy", lambda _: objects.getvalue(), "damaged"),  # pickles are never loaded
     ):

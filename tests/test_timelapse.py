@@ -64,7 +64,7 @@ def test_an_edit_becomes_a_keyframe_and_only_its_spans_are_run_again():
     assert np.array_equal(after[:6], before[:6])
     assert np.array_equal(after == 2, before == 2)
     assert (after[8] == 1).sum() > 1.2 * (before[8] == 1).sum()
-    assert not {index[0] for index in watched.reads} & {1, 2, 3, 4}
+    assert sorted(index[0] for index in watched.reads if 1 <= index[0] <= 4) == [1, 2, 3, 4]  # once, for its hash
 
     steps = []
     third = fs.propagate(movie, second, progress=lambda *step: steps.append(step))

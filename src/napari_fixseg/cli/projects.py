@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays.lazy import lazily
 from ..io.picture import Picture
 from ..io.points import FilePoints
-from ..io.project_link import Link, sample_of, shaped
+from ..io.project.link import Link, sample_of, shaped
 from .edges import Edges
 from .record import Record
 

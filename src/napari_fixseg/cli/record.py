@@ -53,11 +53,11 @@ class Record:
 
     def updated(self, stacks: Mapping[Index, Frames]) -> dict[Index, pd.DataFrame]:
         """The tables, in which a mask that was edited since is a keyframe."""
-        from ..timelapse.plan import checksums, sort_out
+        from ..timelapse.plan import checksums, reconcile_edits
         from ..timelapse.tracks import as_rows, as_table
 
         return {
-            first: as_table(sort_out(checksums(stacks[first]), as_rows(table)).values())
+            first: as_table(reconcile_edits(checksums(stacks[first]), as_rows(table)).values())
             for first, table in self.tables.items()
         }
 

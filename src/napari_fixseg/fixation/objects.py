@@ -70,9 +70,14 @@ def as_edges(edges: Any, image: Plane) -> str | Plane | None:
 
 
 def prompts_for(
-    image: Plane, points: np.ndarray, ids: np.ndarray, finished: Plane | None = None, redone: Sequence[int] = ()
+    image: Plane,
+    points: np.ndarray,
+    ids: np.ndarray,
+    finished: Plane | None = None,
+    redone: Sequence[int] = (),
+    only: Sequence[int] | None = None,
 ) -> dict[int, Prompt]:
-    """Each object's prompt, in an order that depends on where the objects are and not on how they were listed."""
+    """Each object's prompt, or `only` some, in an order that depends on where they are and not on how listed."""
     fixations, owners, background = points[ids != 0], ids[ids != 0], points[ids == 0]
     if not len(fixations):
         return {}
@@ -84,7 +89,8 @@ def prompts_for(
             corrects.setdefault(label, []).append(i)
     everything, prompts, redone = KDTree(points), {}, tuple(redone)
     order = np.argsort(owners, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+    order = order if only is None else order[np.isin(owners[order], only)]
+    for own in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(order) else ():
         label, inside = int(owners[own[0]]), fixations[own]
         outside = background[corrects.get(label, [])]
         if len(inside) + len(outside) > MAX_POINTS_PER_OBJECT:

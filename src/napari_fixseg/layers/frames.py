@@ -15,7 +15,7 @@ from ..arrays.tiles import Tiles
 from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Frames as PlainFrames
 from ..features.plane import Plane, Stack
-from ..timelapse.plan import Slot, sort_out
+from ..timelapse.plan import Slot, reconcile_edits
 from ..timelapse.tracks import Row
 from .axes import Position
 from .ledger import Ledger
@@ -58,7 +58,7 @@ def checksums_of(frames: Any) -> dict[Slot, int]:
 
 
 def rows_for(labels: Labels | Image, position: Position, found: dict[Slot, int]) -> list[Row]:
-    return list(sort_out(found, remembered(labels, Ledger).rows(position, found)).values())
+    return list(reconcile_edits(found, remembered(labels, Ledger).rows(position, found)).values())
 
 
 def rows_of(labels: Labels | Image, position: Position, frames: Any) -> list[Row]:

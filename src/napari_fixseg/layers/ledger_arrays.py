@@ -103,7 +103,7 @@ def unpack(tables: Tables, arrays: Mapping[str, np.ndarray], geometry: Geometry,
 
     for stack, table in tables.items():
         ledger.record(geometry, position(stack), as_rows(table))
-    if not arrays:
+    if "computed" not in arrays:
         return
     for *indices, label, checksum in arrays["computed"].tolist():
         ledger.computed[position(indices)].add((label, checksum))

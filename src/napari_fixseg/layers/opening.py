@@ -9,7 +9,7 @@ from typing import Any
 from napari.layers import Image, Labels, Layer
 
 from ..io.picture import Picture
-from ..io.project_link import Link, sample_of
+from ..io.project.link import Link, sample_of
 from ..progress import Progress
 from .axes import Geometry, set_axes
 from .contrast import Limits, follow_channels, limits_for

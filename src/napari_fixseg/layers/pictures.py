@@ -12,7 +12,7 @@ import numpy as np
 from napari.layers import Image
 
 from ..io.picture import Picture
-from ..io.project_link import Link, sample_of
+from ..io.project.link import Link, sample_of
 from ..progress import Progress
 from .axes import Geometry, names_of
 from .editing import blocks_of

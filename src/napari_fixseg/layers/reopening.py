@@ -17,7 +17,7 @@ from napari.utils.notifications import show_warning
 
 from ..arrays.tiles import Tiles
 from ..io.project import EDGE_MAP, WALLS, Overlay, Project, shipped_fingerprint
-from ..io.project_link import Link, sample_of
+from ..io.project.link import Link, sample_of
 from ..io.project_tiles import Packed
 from ..progress import Progress
 from .axes import MOST_IN_MEMORY, Geometry, full_data
@@ -85,7 +85,7 @@ class ProjectJob:
         if link:
             path, levels = link.find(picture, None if elsewhere is None else Path(elsewhere).absolute())
             link = replace(link, paths=(path,), sample=sample_of(levels[0], picture.axes))
-        elif len(levels := picture.levels) == 1 and picture.data.nbytes <= MOST_IN_MEMORY:
+        elif len(levels := picture.levels) == 1 and picture.data.size * picture.data.dtype.itemsize <= MOST_IN_MEMORY:
             levels = (picture.data[...],)
         self.image = self._image(levels, link)
         remembered(self.image, Origin).project = self.path
@@ -172,7 +172,7 @@ def _layer(geometry: Geometry, overlay: Overlay, progress: Progress | None) -> L
     else:
         layer = Labels(geometry.zeros(data.dtype), name=name, **geometry.transform())
     _fill(full_data(layer), Packed.of(data, (-2, -1)).reshaped(geometry.shape), overlay.looks.get("highest"), progress)
-    unpack(overlay.tables, overlay.ledger, geometry, remembered(layer, Ledger))
+    unpack(overlay.tables, overlay.objects, geometry, remembered(layer, Ledger))
     for look in overlay.looks.keys() & set(LOOKS):
         setattr(layer, look, overlay.looks[look])
     return layer

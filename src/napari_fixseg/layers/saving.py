@@ -13,7 +13,7 @@ from napari.layers import Image, Labels, Layer, Points
 
 from ..arrays.tiles import Tiles
 from ..io.project import EDGE_MAP, SUFFIX, WALLS, Overlay, Project
-from ..io.project_link import Link, sample_of
+from ..io.project.link import Link, sample_of
 from ..progress import Progress
 from ..settings import CutSettings
 from .axes import Geometry, full_data
@@ -100,7 +100,7 @@ class SaveJob:
         for overlay, ledger in self.overlays:
             tables, arrays = pack(ledger, self.geometry, overlay.data)
             overlays.append(
-                replace(overlay, tables=tables, ledger=arrays, looks={**overlay.looks, **_highest(overlay)})
+                replace(overlay, tables=tables, objects=arrays, looks={**overlay.looks, **_highest(overlay)})
             )
         self.project = Project(self.picture, link, overlays=tuple(overlays), model=_bytes_of(self.model), **self.parts)
         self.project.save(self.path, progress=progress)

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ from ..nets.guided import GuidedNet
 from ..nets.model import Model, as_model
 from ..progress import Progress, Stop
 from ..threads import one_blas_thread
-from .plan import Slot, checksums, plan, sort_out
+from .plan import Slot, checksums, keep_sisters, plan, reconcile_edits
 from .refining import refine_frame
 from .sweep import Sweep
-from .tracks import Tracks, as_rows, as_table
+from .tracks import Row, Tracks, as_rows, as_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +129,23 @@ def propagate(
     nets = _networks(model, device)
     if any(not 0 <= row.frame < count for row in earlier):
         raise ValueError(f"The table of the Tracks names frames outside the stack's 0 to {count - 1}.")
-    rows = sort_out(job.scan(), earlier)
+    rows = reconcile_edits(job.scan(), earlier)
     keyed = {row.label for row in rows.values() if row.keyframe and not row.lost}
     if not (keyed if ids is None else keyed & set(ids)):
         which = "an object" if ids is None else f"the objects {sorted(ids)}"
         raise ValueError(f"There is no keyframe: outline {which} on at least one frame first.")
-    sample = job.stack[0].read(*(slice(None, None, side // 64 + 1) for side in job.stack.first.shape))
-    todo = plan(rows, count, job.frames, ids, zlib.crc32(sample.tobytes(), model.fingerprint) + along_z)
+    keep_sisters(rows, lambda frame, label: int(np.count_nonzero(job.read(frame) == label)))
+
+    @cache
+    def context(frame: int) -> int:
+        return zlib.crc32(np.ascontiguousarray(job.stack[frame].read()).data, model.fingerprint + along_z)
+
+    def toggled(row: Row) -> Row:
+        """In the table, a computed mask's hash covers its own frame too. Plans and sweeps go without that part."""
+        return row if row.keyframe else row._replace(inputs_hash=row.inputs_hash ^ context(row.frame))
+
+    rows = {slot: toggled(row) for slot, row in rows.items()}
+    todo = plan(rows, count, job.frames, ids, context)
     stale = defaultdict(list)
     for frame, label in todo.stale:
         stale[frame].append(rows.pop((frame, label)).label)
@@ -144,10 +155,10 @@ def propagate(
             job.out[frame] = np.where(np.isin(plane, stale[frame]), 0, plane) if frame in stale else plane
 
     highest = max(label for _, label in rows)
-    sweep = Sweep(job.stack, job.out, rows, *nets, job.frames, along_z, highest, todo.legs)
-    _report(sweep.run(), sweep.steps, progress)
+    sweep = Sweep(job.stack, job.out, rows, *nets, job.frames, along_z, highest, todo.spans)
+    _report(map(context, sweep.run()), sweep.steps, progress)  # hashed while the frame is still cached
     parents = {row.label: row.parent for row in rows.values() if row.parent}
-    return Tracks(job.out, as_table(row._replace(parent=parents.get(row.label, 0)) for row in rows.values()))
+    return Tracks(job.out, as_table(toggled(row)._replace(parent=parents.get(row.label, 0)) for row in rows.values()))
 
 
 def refine(

@@ -15,7 +15,7 @@ from ..nets.guiding import Request
 from .division import Pair
 from .drift import Drift
 from .outline import Attempt
-from .plan import Leg
+from .plan import TrackSpan
 
 PATIENCE = 2  # frames in a row that an object may be missing from, as when the camera drops one
 LEAST_LIKENESS, LIKENESS_AFTER_GAP = 0.15, 0.5
@@ -24,7 +24,7 @@ FADED = 0.3  # of the keyframe's contrast: along z, the object has ended and onl
 
 @dataclass(eq=False)
 class Follower:
-    leg: Leg
+    span: TrackSpan
     key: Keyframe
     key_piece: CroppedMask
     key_contrast: float
@@ -36,9 +36,9 @@ class Follower:
     older_area: float = np.inf  # on the frame before the last
 
     @classmethod
-    def start(cls, leg: Leg, piece: CroppedMask, stack: Stack) -> Follower:
-        key, single = Keyframe(stack[leg.start], piece), components(piece.mask).max() == 1
-        return cls(leg, key, piece, contrast(stack[leg.start], piece), single, leg.start, piece)
+    def start(cls, span: TrackSpan, piece: CroppedMask, stack: Stack) -> Follower:
+        key, single = Keyframe(stack[span.start], piece), components(piece.mask).max() == 1
+        return cls(span, key, piece, contrast(stack[span.start], piece), single, span.start, piece)
 
     def request(self, drift: Drift, frame: int) -> Request:
         window = window_for(self.piece)

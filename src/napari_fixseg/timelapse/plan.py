@@ -1,11 +1,11 @@
-"""Which masks are the user's, which computed ones still hold, and which legs have to be run."""
+"""Which masks are the user's, which computed ones still hold, and which spans have to be run."""
 
 from __future__ import annotations
 
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,18 +14,19 @@ from ..features.masks import masks_of
 from .tracks import Row
 
 Slot = tuple[int, int]  # frame, label
+LEAST_LEFT = 0.5  # of a daughter that was painted over, for the rest to be a cell
 
 
-class Leg(NamedTuple):
+class TrackSpan(NamedTuple):
     """An object's way from a keyframe, up to but not including `stop`."""
 
     label: int
     start: int
     stop: int
-    basis: int
+    inputs_hash: int
     parent: int = 0
     may_divide: bool = False
-    other_key: int | None = None  # the keyframe at the far end, whose own leg counts too
+    other_key: int | None = None  # the keyframe at the far end, whose own span counts too
 
     @property
     def frames(self) -> range:
@@ -39,7 +40,7 @@ def checksums(planes: Iterable[Any]) -> dict[Slot, int]:
     return {(frame, label): piece.checksum for frame, pieces in found for label, piece in pieces.items()}
 
 
-def sort_out(found: Mapping[Slot, int], earlier: Iterable[Row]) -> dict[Slot, Row]:
+def reconcile_edits(found: Mapping[Slot, int], earlier: Iterable[Row]) -> dict[Slot, Row]:
     """Rows for the masks found, given as checksums. Whatever differs from the earlier rows is the user's."""
     known = {(row.frame, row.label): row for row in earlier}
     parents = {row.label: row.parent for row in known.values() if row.parent}
@@ -55,14 +56,27 @@ def sort_out(found: Mapping[Slot, int], earlier: Iterable[Row]) -> dict[Slot, Ro
     return rows
 
 
+def keep_sisters(rows: dict[Slot, Row], area: Callable[[int, int], int]) -> None:
+    """Where the user has drawn a mother after her division, a daughter that was left there is a cell of her own."""
+    for (frame, label), row in sorted(rows.items()):
+        mother, earlier = rows.get((frame, row.parent)), max(0, frame - 1)
+        if mother and mother.keyframe and not mother.lost and not row.lost:
+            usual = max(area(earlier, label), area(frame + 1, label) if (frame + 1, label) in rows else 0)
+            if not row.keyframe or area(frame, label) > LEAST_LEFT * usual > 0:
+                rows.update({slot: own._replace(parent=0) for slot, own in rows.items() if own.label == label})
+                rows[frame, label] = Row(frame, label, True, checksum=row.checksum)
+
+
 @dataclass
 class Plan:
-    legs: list[Leg] = field(default_factory=list)
+    spans: list[TrackSpan] = field(default_factory=list)
     stale: set[Slot] = field(default_factory=set)
 
 
-def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[int] | None, context: int) -> Plan:
-    """The legs that bring `frames` of the objects `ids` up to date. `context` sums up the image and the model."""
+def plan(
+    rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[int] | None, context: Callable[[int], int]
+) -> Plan:
+    """The spans that bring `frames` of the objects `ids` up to date. `context` sums up a frame and the model."""
     life: dict[int, list[Row]] = defaultdict(list)
     for _, row in sorted(rows.items()):
         life[row.label].append(row)
@@ -97,29 +111,33 @@ def plan(rows: Mapping[Slot, Row], count: int, frames: range, ids: Collection[in
         first = own[0].frame if parent else 0
         last = min(row.frame for row in offspring) if settled else count
         for before, after in zip([None, *keys], [*keys, None], strict=True):
-            span = range(before.frame + 1 if before else first, after.frame if after else last)
-            wanted = range(max(span.start, frames.start), min(span.stop, frames.stop))
-            basis = zlib.crc32(
-                repr([context, *(key and (key.frame, key.checksum) for key in (before, after))]).encode()
+            gap = range(before.frame + 1 if before else first, after.frame if after else last)
+            wanted = range(max(gap.start, frames.start), min(gap.stop, frames.stop))
+            inputs_hash = zlib.crc32(
+                repr([key and (key.frame, key.checksum, context(key.frame)) for key in (before, after)]).encode()
             )
-            computed = own[bisect_left(own, (span.start,)) : bisect_left(own, (span.stop,))]
+            computed = own[bisect_left(own, (gap.start,)) : bisect_left(own, (gap.stop,))]
             computed += [] if after or settled else offspring
-            if not wanted or _holds(computed, wanted, basis, before, after):
+            if not wanted or _holds(computed, wanted, inputs_hash, before, after):
                 continue
             result.stale |= {(r.frame, r.label) for r in computed if r.frame in wanted or r.label != label}
             forward, backward = (key if key and not key.lost else None for key in (before, after))
             if forward:
-                result.legs.append(Leg(label, forward.frame, wanted.stop, basis, parent, not (after or settled)))
+                result.spans.append(
+                    TrackSpan(label, forward.frame, wanted.stop, inputs_hash, parent, not (after or settled))
+                )
             if backward:
                 other = forward.frame if forward else None
-                result.legs.append(Leg(label, backward.frame, wanted.start - 1, basis, parent, other_key=other))
+                result.spans.append(
+                    TrackSpan(label, backward.frame, wanted.start - 1, inputs_hash, parent, other_key=other)
+                )
     return result
 
 
-def _holds(computed: list[Row], wanted: range, basis: int, before: Row | None, after: Row | None) -> bool:
+def _holds(computed: list[Row], wanted: range, inputs_hash: int, before: Row | None, after: Row | None) -> bool:
     """Whether the rows of a span come from its present keyframes, and reach as far as they can."""
-    current = [row for row in computed if row.basis == basis]
-    if any(row.basis != basis and row.frame in wanted for row in computed):
+    current = [row for row in computed if row.inputs_hash == inputs_hash]
+    if any(row.inputs_hash != inputs_hash and row.frame in wanted for row in computed):
         return False
     missing = set(wanted) - {row.frame for row in current}
     ended = [row.frame for row in current if row.lost]

@@ -1,4 +1,4 @@
-"""Running legs through a stack, all objects of a frame together."""
+"""Running spans through a stack, all objects of a frame together."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .division import by_clicks, halves, with_sister
 from .drift import Drift
 from .follower import PATIENCE, Follower, blended
 from .outline import SAME_OBJECT, Attempt, attempt_all, draw
-from .plan import Leg, Slot
+from .plan import Slot, TrackSpan
 from .tracks import Row
 
 HALVED = 0.75  # of its last area
@@ -38,36 +38,36 @@ class Sweep:
     frames: range
     along_z: bool
     highest: int  # id in use
-    legs: list[Leg]
+    spans: list[TrackSpan]
     daughters: set[int] = field(default_factory=set)  # found in this run
 
     def run(self) -> Iterator[int]:
         """Yield each frame once it is written: forward first, since only that way shows divisions."""
         for step in (1, -1):
-            yield from self._one_way([leg for leg in self.legs if leg.frames.step == step], step)
+            yield from self._one_way([span for span in self.spans if span.frames.step == step], step)
 
     @property
     def steps(self) -> int:
-        return len({(frame, span.step) for span in {leg.frames for leg in self.legs} for frame in span})
+        return len({(frame, frames.step) for frames in {span.frames for span in self.spans} for frame in frames})
 
-    def _one_way(self, legs: Sequence[Leg], step: int) -> Iterator[int]:
+    def _one_way(self, spans: Sequence[TrackSpan], step: int) -> Iterator[int]:
         drift, active = Drift(self.stack), list[Follower]()
-        starts: dict[int, list[Leg]] = {}
-        for leg in legs:
-            starts.setdefault(leg.start, []).append(leg)
+        starts: dict[int, list[TrackSpan]] = {}
+        for span in spans:
+            starts.setdefault(span.start, []).append(span)
         for frame in range(len(self.stack))[::step]:
-            active = [one for one in active if frame in one.leg.frames]
+            active = [one for one in active if frame in one.span.frames]
             if active:
                 active = self._advance(active, drift, frame)
                 yield frame
             if frame in starts:
                 pieces = masks_of(np.asarray(self.out[frame]))
-                active += [Follower.start(leg, pieces[leg.label], self.stack) for leg in starts[frame]]
+                active += [Follower.start(span, pieces[span.label], self.stack) for span in starts[frame]]
 
     def _advance(self, active: list[Follower], drift: Drift, frame: int) -> list[Follower]:
         plane, labels = self.stack[frame], np.array(self.out[frame])
-        pieces = masks_of(labels) if any((frame, one.leg.label) in self.rows for one in active) else {}
-        earlier = {one.leg.label: pieces[one.leg.label] for one in active if one.leg.label in pieces}
+        pieces = masks_of(labels) if any((frame, one.span.label) in self.rows for one in active) else {}
+        earlier = {one.span.label: pieces[one.span.label] for one in active if one.span.label in pieces}
         for box, mask in earlier.values():
             labels[box][mask] = 0
         requests = [one.request(drift, frame) for one in active]
@@ -85,7 +85,7 @@ class Sweep:
                 continue
             self._close_gap(one)
             daughters = []
-            if one.leg.may_divide and not self.along_z:
+            if one.span.may_divide and not self.along_z:
                 piece = self._whole(one, piece, tried, frame)
                 daughters = self._divide(one, piece, tried, frame)
             for each, part in daughters or [(one, piece)]:
@@ -103,22 +103,24 @@ class Sweep:
         found: dict[Follower, tuple[CroppedMask, Attempt]],
         earlier: dict[int, CroppedMask],
     ) -> None:
-        """Put the masks on the frame. Where the leg from the other keyframe has been, the nearer one counts more."""
+        """Put the masks on the frame. Where the span from the other keyframe has been, the nearer one counts more."""
         masks, met = dict(earlier), {}
         for one, (piece, tried) in found.items():
-            leg, confidence = one.leg, tried.confidence
-            if leg.label in earlier and leg.other_key is not None:
-                other, theirs = earlier[leg.label], self.rows[frame, leg.label].confidence
-                weight = theirs * abs(frame - leg.start)
-                share = weight / (weight + confidence * abs(frame - leg.other_key) + 1e-9)
+            span, confidence = one.span, tried.confidence
+            if span.label in earlier and span.other_key is not None:
+                other, theirs = earlier[span.label], self.rows[frame, span.label].confidence
+                weight = theirs * abs(frame - span.start)
+                share = weight / (weight + confidence * abs(frame - span.other_key) + 1e-9)
                 box = tried.window.box
                 agreement = iou(piece.on(box), other.on(box))
                 confidence = (share * theirs + (1 - share) * confidence) * min(1, agreement + 0.3)
                 if agreement > SAME_OBJECT:
-                    met[leg.label] = blended(tried, other, share)
+                    met[span.label] = blended(tried, other, share)
                 piece = other if share > 0.5 else piece
-            masks[leg.label] = piece
-            self.rows[frame, leg.label] = Row(frame, leg.label, False, leg.parent, confidence, basis=leg.basis)
+            masks[span.label] = piece
+            self.rows[frame, span.label] = Row(
+                frame, span.label, False, span.parent, confidence, inputs_hash=span.inputs_hash
+            )
         for label in masks.keys() - met.keys():
             box, mask = masks[label]
             labels[box][mask & (labels[box] == 0)] = label
@@ -132,37 +134,39 @@ class Sweep:
 
     def _named(self, one: Follower, tried: Attempt, frame: int, labels: np.ndarray) -> bool:
         """If a daughter that we found runs into the first keyframe of one of the user's objects, she is that object."""
-        ours, window, guide = one.leg, tried.window, tried.guide
+        ours, window, guide = one.span, tried.window, tried.guide
         if ours.label not in self.daughters:
             return False
-        for leg in self.legs:
-            if leg.start == frame > leg.stop and leg.other_key is None and not leg.parent:
-                theirs = window.cover(Plane(labels), len(guide.mask), partial(np.equal, leg.label))
+        for span in self.spans:
+            if span.start == frame > span.stop and span.other_key is None and not span.parent:
+                theirs = window.cover(Plane(labels), len(guide.mask), partial(np.equal, span.label))
                 if iou(theirs > 0.5, guide.mask > 0.5) > SAME_OBJECT:
                     break
         else:
             return False
-        self.legs.remove(leg)
+        self.spans.remove(span)
         for earlier in range(ours.start, frame):
             if row := self.rows.pop((earlier, ours.label), None):
-                self.rows[earlier, leg.label] = row._replace(label=leg.label, basis=leg.basis)
-                self.out[earlier] = np.where((plane := self.out[earlier]) == ours.label, leg.label, plane)
+                self.rows[earlier, span.label] = row._replace(label=span.label, inputs_hash=span.inputs_hash)
+                self.out[earlier] = np.where((plane := self.out[earlier]) == ours.label, span.label, plane)
         return True
 
-    def _lost(self, leg: Leg, frame: int) -> None:
+    def _lost(self, span: TrackSpan, frame: int) -> None:
         if frame in self.frames:
-            self.rows.setdefault((frame, leg.label), Row(frame, leg.label, False, leg.parent, 0.0, True, 0, leg.basis))
+            self.rows.setdefault(
+                (frame, span.label), Row(frame, span.label, False, span.parent, 0.0, True, 0, span.inputs_hash)
+            )
 
     def _miss(self, one: Follower, frame: int) -> list[Follower]:
         if not one.missed:
-            self._lost(one.leg, frame)
+            self._lost(one.span, frame)
         one.missed.append(frame)
         one.split = None
         return [one] if len(one.missed) <= (0 if self.along_z else PATIENCE) else []
 
     def _close_gap(self, one: Follower) -> None:
         for frame in one.missed:
-            self._lost(one.leg, frame)
+            self._lost(one.span, frame)
 
     def _whole(self, one: Follower, piece: CroppedMask, tried: Attempt, frame: int) -> CroppedMask:
         """Both daughters, if a mask has halved because the network kept only one."""
@@ -186,7 +190,7 @@ class Sweep:
         if before is None:
             # What was two things already when the user outlined it as one stays one, unless it has grown since.
             was_whole = one.single and (
-                grown or by_clicks(one.key_piece, self.stack[one.leg.start], self.clicks) is None
+                grown or by_clicks(one.key_piece, self.stack[one.span.start], self.clicks) is None
             )
             one.split = now if was_whole and piece.area < MOST_GROWTH * min(one.piece.area, one.older_area) else None
             return []
@@ -197,17 +201,17 @@ class Sweep:
         centres = [part.centre for part in (*before, *now)]
         if (centres[0] - centres[1]) @ (centres[2] - centres[3]) < 0:
             now = now[1], now[0]
-        mother, daughters = self.rows.pop((one.frame, one.leg.label), None), []
+        mother, daughters = self.rows.pop((one.frame, one.span.label), None), []
         labels = np.array(self.out[one.frame])
         for first, part in zip(before, now, strict=True):
             self.highest += 1
             self.daughters.add(self.highest)
-            leg = one.leg._replace(label=self.highest, start=one.frame, parent=one.leg.label)
-            daughters.append((Follower.start(leg, first, self.stack), part))
+            span = one.span._replace(label=self.highest, start=one.frame, parent=one.span.label)
+            daughters.append((Follower.start(span, first, self.stack), part))
             if mother:
                 drawn = first.mask & (labels[first.box] == mother.label)
-                labels[first.box][drawn], checksum = leg.label, CroppedMask.tight(first.box, drawn).checksum
-                row = mother._replace(label=leg.label, parent=leg.parent, checksum=checksum, lost=not checksum)
-                self.rows[one.frame, leg.label] = row
+                labels[first.box][drawn], checksum = span.label, CroppedMask.tight(first.box, drawn).checksum
+                row = mother._replace(label=span.label, parent=span.parent, checksum=checksum, lost=not checksum)
+                self.rows[one.frame, span.label] = row
         self.out[one.frame] = labels
         return daughters

@@ -22,7 +22,7 @@ class Row(NamedTuple):
     confidence: float = 1.0
     lost: bool = False
     checksum: int = 0  # of the mask: one that no longer fits was edited
-    basis: int = 0  # of what the mask was computed from: one that no longer fits is out of date
+    inputs_hash: int = 0  # of what the mask was computed from: one that no longer fits is out of date
 
 
 DTYPES = dict(zip(Row._fields, (np.int64, np.int64, bool, np.int64, float, bool, np.int64, np.int64), strict=True))
@@ -36,7 +36,8 @@ def as_rows(table: pd.DataFrame) -> list[Row]:
     """A table's rows. Those that a user added may leave out all but frame, label and keyframe."""
     if missing := {"frame", "label", "keyframe"} - set(table.columns):
         raise ValueError(f"The table of the Tracks lacks the columns {sorted(missing)}.")
-    whole = table.reindex(columns=Row._fields).fillna(Row._field_defaults).astype(DTYPES)
+    whole = table.rename(columns={"basis": "inputs_hash"})  # its name in files of version 1
+    whole = whole.reindex(columns=Row._fields).fillna(Row._field_defaults).astype(DTYPES)
     return [Row(*values) for values in whole.itertuples(index=False, name=None)]
 
 
@@ -50,7 +51,7 @@ class Tracks:
     table : DataFrame
         A row for each object and frame: `frame`, `label`, `keyframe` (the user's, or computed), `parent` (0 for
         none), `confidence` (0 to 1) and `lost`. A lost row has no pixels; a lost keyframe says "absent here".
-        `checksum` and `basis` let a rerun tell what has changed. The two attributes are all there is to save.
+        `checksum` and `inputs_hash` let a rerun tell what has changed. The two attributes are all there is to save.
     """
 
     labels: Any

@@ -14,7 +14,7 @@ from ..nets.model import Model, as_model
 from ..settings import TEACH_SECONDS
 from ..training.examples import as_planes, gather, whole_scenes
 from ..training.teach import Progress, teach
-from .plan import checksums, sort_out
+from .plan import checksums, reconcile_edits
 from .tracks import Tracks, as_rows
 
 MOST_SECONDS = 7 * 24 * 3600
@@ -71,7 +71,7 @@ def train(
     model, device, only = as_model(model), as_device(device), None
     planes = as_planes(labels.labels if isinstance(labels, Tracks) else labels, None, "labels")
     if isinstance(labels, Tracks):
-        rows = sort_out(checksums(plane.read()[0] for plane in planes), as_rows(labels.table))
+        rows = reconcile_edits(checksums(plane.read()[0] for plane in planes), as_rows(labels.table))
         movie, only = True, {slot for slot, row in rows.items() if row.keyframe and not row.lost}
     pictures = as_planes(images, channel_axis, "images")
     if np.ndim(complete) and len(np.ravel(complete)) != len(pictures):

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.lazy import arranged
-from .picture import Picture
+from ...arrays.lazy import arranged
+from ..picture import Picture
 
 SAMPLED_SIDE, SAMPLES_A_SIDE = 1024, 32
 DECODER_SLACK = 3  # grey levels by which 8-bit JPEG and video may decode differently on another machine
@@ -55,7 +55,7 @@ class Link:
 
     def find(self, like: Picture, elsewhere: Path | None = None) -> tuple[Path, tuple[Any, ...]]:
         """The file and its levels, in the shape of `like`. A file named in `elsewhere` need only have that shape."""
-        from .reading import open_picture
+        from ..reading import open_picture
 
         problems = []
         for path in [elsewhere] if elsewhere else filter(os.path.exists, self.paths):

@@ -1,4 +1,4 @@
-"""A project: everything that was done on one image, and its file."""
+"""What a project's file holds, and reading and writing it."""
 
 from __future__ import annotations
 
@@ -12,20 +12,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata, resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from ..arrays.lazy import TooLarge
-from ..files import replacing
-from ..progress import Progress
-from ..settings import CutSettings
-from .picture import Picture, check_size
-from .project_archive import Reader, Writer, check_unpacked
-from .project_link import Link
+from ...arrays.lazy import TooLarge
+from ...files import replacing
+from ...progress import Progress
+from ...settings import FIND_THRESHOLD, CutSettings
+from ..picture import Picture, check_size
+from .archive import Reader, Writer, check_unpacked
+from .link import Link
 
-FORMAT, VERSION, SUFFIX = "napari-fixseg project", 1, ".fixseg"
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT, VERSION, SUFFIX = "napari-fixseg project", 2, ".fixseg"
 WALLS, EDGE_MAP = "walls", "edge map"  # the roles of an overlay that the cut takes its edges from
 
 
@@ -50,22 +52,22 @@ class Overlay:
     Attributes
     ----------
     data : array
-        Of the image's shape without its channels. A zarr array, once loaded.
+        Of the image's shape without its channels. Held compressed, once loaded.
     role : str
         "labels" for those that the points belong to, "refined", "walls", "edge map", or "" for any other labels.
     tables : dict of DataFrame
         The table of `Tracks` for each propagated stack, by the index of its first plane: (0,) in a plain movie.
-    ledger : dict of arrays
-        What the viewer knows of each cut and computed mask.
+    objects : dict of arrays
+        Who made each object and from what, the lineage, and the regions that are complete.
     looks : dict
-        How the viewer shows it, and its highest id.
+        How the viewer shows it.
     """
 
     name: str
     data: Any
     role: str = ""
     tables: Mapping[tuple[int, ...], pd.DataFrame] = field(default_factory=dict)
-    ledger: Mapping[str, np.ndarray] = field(default_factory=dict)
+    objects: Mapping[str, np.ndarray] = field(default_factory=dict)
     looks: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -89,7 +91,11 @@ class Project:
     model : bytes or None
         A model file, or None for the shipped model, which `shipped` then identifies.
     view, arrays : dict
-        What only the viewer needs, as JSON and as arrays: the transform, the contrast, the lineage's lines.
+        What only the viewer needs, as JSON and as arrays: the transform, the contrast, the frame in view.
+    channels : tuple of int or None
+        Those that are used, or None for all.
+    threshold : float
+        The confidence from which finds are in the labels.
     """
 
     image: Picture
@@ -105,6 +111,8 @@ class Project:
     view: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=_versions)
+    channels: tuple[int, ...] | None = None
+    threshold: float = FIND_THRESHOLD
 
     @property
     def labels(self) -> Overlay | None:
@@ -119,7 +127,7 @@ class Project:
             if overlay.role == WALLS:
                 import dask.array
 
-                return dask.array.asarray(overlay.data) != 0
+                return dask.array.from_array(overlay.data, name=False) != 0
             if overlay.role == EDGE_MAP:
                 return overlay.data
         return self.edge_filter
@@ -153,7 +161,7 @@ class Project:
                 # The viewer's labels may keep the channels as an axis of length one.
                 axes = image.axes if len(one.data.shape) > len(shape) else image.overlaid(None).axes
                 out.tiles(f"overlays/{i}/data", one.data, (axes.index("Y"), axes.index("X")), shape)
-                out.arrays(f"overlays/{i}/ledger", one.ledger)
+                out.arrays(f"overlays/{i}/objects", one.objects)
                 for j, table in enumerate(one.tables.values()):
                     out.arrays(f"overlays/{i}/tables/{j}", {str(name): table[name].to_numpy() for name in table})
                 overlays.append({"name": one.name, "role": one.role, "stacks": list(one.tables), "looks": one.looks})
@@ -176,6 +184,8 @@ class Project:
                 "overlays": overlays,
                 "shipped": self.shipped,
                 "view": self.view,
+                "channels": self.channels,
+                "threshold": self.threshold,
                 "members": len(archive.namelist()) + 1,
             }
             archive.writestr("project.json", json.dumps(about, indent=1, default=lambda value: value.tolist()))
@@ -208,6 +218,8 @@ class Project:
 
     @classmethod
     def _parse(cls, about: dict[str, Any], read: Reader, folder: Path) -> Project:
+        import pandas as pd  # here, since it is slow to import and a link needs none
+
         described, points = about["image"], read.arrays("points")
         check_size(described["shape"], described["axes"])
         link = about["link"] and Link.read(about["link"], folder, read.arrays("link")["sample"])
@@ -223,7 +235,7 @@ class Project:
                     tuple(stack): pd.DataFrame(read.arrays(f"overlays/{i}/tables/{j}"))
                     for j, stack in enumerate(one["stacks"])
                 },
-                read.arrays(f"overlays/{i}/ledger"),
+                read.arrays(f"overlays/{i}/{'objects' if about['version'] > 1 else 'ledger'}"),
                 one["looks"],
             )
             for i, one in enumerate(about["overlays"])
@@ -237,5 +249,7 @@ class Project:
             overlays=overlays,
             model=read.optional("model.safetensors"),
             arrays=read.arrays("view"),
+            channels=tuple(map(int, about.get("channels") or ())) or None,
+            threshold=float(about.get("threshold", FIND_THRESHOLD)),
             **{name: about[name] for name in ("frame_axis", "edge_filter", "shipped", "view", "versions")},
         )
