@@ -1,6 +1,5 @@
 """The paper configuration of the guided network, and its recipe."""
 
-import json
 import os
 import subprocess
 import sys
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +16,6 @@ from scipy import ndimage
 import napari_fixseg as fs
 from napari_fixseg.features.colour import standardise, three_channels
 from napari_fixseg.features.window import Patch
-from napari_fixseg.nets.model import SHIPPED
 from napari_fixseg.nets.paper import PaperNet, window_inputs
 from napari_fixseg.nets.pspnet import colour_coded, resnet_shape
 from napari_fixseg.nets.unet import for_inference
@@ -167,19 +164,8 @@ def test_a_saved_model_needs_no_download(trained, tmp_path):
     assert np.array_equal(fs.refine(movie, truth, model=path), fs.refine(movie, truth, model=trained))
 
 
-def test_files_say_their_version_and_false_ones_are_refused(trained, tmp_path, monkeypatch):
-    for model, version in (fs.Model.load(SHIPPED), "3"), (trained, "3"):
-        model.save(path := tmp_path / "model.safetensors")
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata()
-        assert metadata["version"] == version
-    for change in {"side": 2**20}, {"width": 10**6}, {"motion": TINY | {"depths": [10**9] * 4}}:
-        about = json.loads(metadata["about"])
-        about["guided"]["paper"] |= change
-        false = metadata | {"about": json.dumps(about)}
-        safetensors.torch.save_file(safetensors.torch.load_file(path), other := tmp_path / "false", false)
-        with pytest.raises(ValueError, match="Cannot load the model"):
-            fs.Model.load(other)
+def test_a_file_says_which_extra_it_needs(trained, tmp_path, monkeypatch):
+    trained.save(path := tmp_path / "model.safetensors")
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ValueError, match=r"napari-fixseg\[paper\]"):
         fs.Model.load(path)

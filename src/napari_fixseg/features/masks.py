@@ -104,6 +104,15 @@ def components(mask: np.ndarray) -> np.ndarray:
     return cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8))[1]
 
 
+def filled(mask: np.ndarray) -> np.ndarray:
+    """All that lies within the outline of a mask's largest part."""
+    outlines = cv2.findContours(np.ascontiguousarray(mask).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[
+        0
+    ]
+    largest = [max(outlines, key=cv2.contourArea)]
+    return cv2.drawContours(np.zeros(mask.shape, np.uint8), largest, 0, (1,), cv2.FILLED).view(bool)
+
+
 def cells_of(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The index of the cells that hold the points; those off the grid are left out."""
     cells = np.rint(points).astype(int)

@@ -29,8 +29,8 @@ class Finisher:
         labels = found.labels.astype(np.float32)
         self.labels = np.where(labels > 0, labels, cv2.dilate(labels, np.ones((3, 3), np.uint8)))
 
-    def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        """The proposals' labels in a box of the image, and the edge map there."""
+    def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The proposals' labels in a box of the image, the edge map there, and which pixels are finite."""
         zoom, (pixels, valid) = self.kind.zoom, as_patch(self.image.read(*box))
         matrix = np.c_[np.eye(2) * zoom, ((corners(box)[0] + 0.5) * zoom - 0.5 - self.corner)[::-1]]
         logits = warped(self.logits, matrix, valid.shape)
@@ -51,4 +51,4 @@ class Finisher:
         # Where objects touch, the flows part them.
         edges[:-1][(labels[:-1] != labels[1:]) & (np.minimum(labels[:-1], labels[1:]) > 0)] = 1
         edges[:, :-1][(labels[:, :-1] != labels[:, 1:]) & (np.minimum(labels[:, :-1], labels[:, 1:]) > 0)] = 1
-        return labels, edges
+        return labels, edges, valid

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ..features.contrast import Contrast
-from ..features.masks import CroppedMask, girth
+from ..features.masks import CroppedMask, filled, girth
 from ..features.plane import Plane
 from ..features.window import Box, Window, corners
 from ..features.zooming import warped, zoomed
@@ -21,6 +21,7 @@ MOST_EXAMPLES = 24  # more add nothing to the description; of the rejected, the 
 LEAST_GIRTH, MOST_GIRTH = 2.5, 2000  # pixels
 MOST_SIZE_RATIO = 25
 SIDES = 128, 256  # the least and the most, of an example's zoomed window
+HOLLOW = 1.1  # the area within an outline, over that of the mask
 REJECTION = 12.0  # log-odds, against a find that looks just like a rejected one
 
 
@@ -32,6 +33,7 @@ class Kind:
     likeness: Likeness
     accepted: np.ndarray  # the examples' looks
     rejected: np.ndarray
+    hollow: bool = False  # the examples have holes, so those in a find are not filled
 
     def look(self, image: Plane, box: Box) -> tuple[Proposals, np.ndarray]:
         """The objects in a box of the zoomed image, and their confidences."""
@@ -92,4 +94,5 @@ def _described(
         matrix = np.c_[np.eye(2) / zoom, corner[::-1]]
         masks.append(warped(np.pad(one.mask, 1).astype(np.float32), matrix, (side, side)) > 0.5)
     likeness, looks = likeness_of(net, [finder_input(patch, contrast) for patch in patches], masks)
-    return Kind(net, zoom, contrast, likeness, looks, looks[:0])
+    hollow = np.median([filled(one.mask).sum() / one.area for one in examples]) > HOLLOW
+    return Kind(net, zoom, contrast, likeness, looks, looks[:0], bool(hollow))

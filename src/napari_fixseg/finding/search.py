@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from ..arrays.tiles import Tiles, regions
-from ..features.masks import CroppedMask, deepest, masks_of
+from ..features.masks import CroppedMask, deepest, filled, masks_of
 from ..features.plane import Plane
 from ..features.window import Box, overlap, whole
 from ..nets.device import as_device
@@ -89,17 +88,19 @@ def search(
         tile, found, confidences, boxes = _whole_objects(image, kind, (rows, cols), whole(tuple(shape)))
         finish = Finisher(image, kind, tile, found)
         for box, wanted in _blocks(boxes, kind.zoom, image.shape):
-            labels, strength = finish(box)
-            claimed = claims[box]
+            labels, strength, valid = finish(box)
+            claimed = np.where(valid, claims[box], TAKEN)
             if taken:
                 claimed[taken.read(*box)[0] != 0] = TAKEN
-            finds = [
-                _unclaimed(one, claimed, box, confidences[i - 1]) for i, one in masks_of(labels).items() if i in wanted
-            ]
+            masks, finds = masks_of(labels), []
+            for label in sorted(wanted & masks.keys(), key=lambda label: -confidences[label - 1]):
+                inner, mask = masks[label]
+                if (free := _claim(mask, claimed[inner], kind.hollow)) is not None:
+                    finds.append(Find(CroppedMask.tight(inner, free).placed(box), float(confidences[label - 1])))
             claims[box] = claimed
             if edges:
                 edges.data[edges.index(*box)] = np.maximum(edges.read(*box)[0], strength)
-            yield from filter(None, finds)
+            yield from finds
     if progress:
         progress(len(cores), len(cores))
 
@@ -147,18 +148,11 @@ def _blocks(spans: dict[int, np.ndarray], zoom: float, shape: tuple[int, int]) -
             yield box, labels
 
 
-def _unclaimed(one: CroppedMask, claimed: np.ndarray, box: Box, confidence: float) -> Find | None:
-    """The free part of a proposal in the block `box`, in one piece, which it then claims."""
-    there = claimed[one.box]
-    free, under = there != TAKEN, there[one.mask]
-    if np.count_nonzero(under) > MOST_TAKEN * under.size:
+def _claim(mask: np.ndarray, claims: np.ndarray, hollow: bool) -> np.ndarray | None:
+    """The free part of a proposal's largest piece, unless it is an object that is there already."""
+    mask = filled(mask) & mask if hollow else filled(mask)
+    free = mask & (claims != TAKEN)
+    if np.count_nonzero(claims[mask]) > MOST_TAKEN * np.count_nonzero(mask) or np.count_nonzero(free) < LEAST_AREA:
         return None
-    outlines = cv2.findContours(one.mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    solid = np.zeros(one.mask.shape, np.uint8)
-    mask = (
-        cv2.drawContours(solid, [max(outlines, key=cv2.contourArea)], 0, (1,), cv2.FILLED).view(bool) & free & one.mask
-    )
-    if np.count_nonzero(mask) < LEAST_AREA:
-        return None
-    there[mask] = TAKEN
-    return Find(CroppedMask.tight(one.box, mask).placed(box), float(confidence))
+    claims[free] = TAKEN
+    return free

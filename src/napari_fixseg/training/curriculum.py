@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -28,7 +29,8 @@ SPARSE = "photos", "neurons"  # sets whose background holds objects that have no
 
 def _redrawn(rng: Rng, scene: Scene) -> Scene:
     """The outlines as another user would put them, more generous or tighter. Only examples can tell."""
-    labels, width = scene.labels, rng.uniform(1, 2.3)
+    sides = [min(rows.stop - rows.start, cols.stop - cols.start) for rows, cols in scene.boxes.values()]
+    labels, width = scene.labels, max(1, float(np.median(sides)) * rng.uniform(0.04, 0.13))
     if rng.random() < 0.5:
         nearest, distance = nearest_label(labels)
         return Scene(scene.image, nearest * (distance <= width))
@@ -42,6 +44,12 @@ def procedural_targets(rng: Rng) -> list[Target]:
         target_of(_redrawn(rng, scene), obvious=False) if rng.random() < REDRAWN else target_of(scene, obvious)
         for scene, obvious in populations.generate(rng)
     ]
+
+
+def _real_targets(scene: Scene) -> list[Target]:
+    """Now and then redrawn too, or the network would recall each set's manner and ignore the examples'."""
+    rng = np.random.default_rng(np.count_nonzero(scene.labels))
+    return [target_of(scene), *([target_of(_redrawn(rng, scene), obvious=False)] if rng.random() < REDRAWN else [])]
 
 
 def _empty_well(rng: Rng) -> Episode:
@@ -83,8 +91,8 @@ class Curriculum(IterableDataset[Batch]):
         )
         self.odds, self.episodes = weights / weights.sum(), episodes
         with ProcessPoolExecutor(max(1, workers)) as pool:
-            waiting = [pool.map(target_of, scenes) for scenes in sets.values()]
-            self.real = [list(targets) for targets in waiting]
+            waiting = [pool.map(_real_targets, scenes) for scenes in sets.values()]
+            self.real = [list(chain.from_iterable(targets)) for targets in waiting]
         # Crowded images are drawn more often, but not in proportion.
         counts = [np.sqrt([len(target.ids) for target in targets]) for targets in self.real]
         self.image_odds = [some / some.sum() for some in counts]
