@@ -70,7 +70,7 @@ class FindJob(Job):
                     "kind": (kind := kind or describe(self._image(source), **self._examples(source), **self.options))
                 }
             edges = Plane(Tiles(self.layout.plane_shape, np.float32))
-            given = {"taken": self._taken(index), "edges": edges, "progress": report}
+            given: dict[str, Any] = {"taken": self._taken(index), "edges": edges, "progress": report}
             try:
                 finds = list(search(self._image(index), **known, **given, **self.options))
             except Stop:
