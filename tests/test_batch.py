@@ -142,6 +142,15 @@ def test_only_what_has_changed_is_run_again(add, batch, discs):
     assert batch(MEASURE + " --spacing 2")[1] == "3 done, 0 done before, 0 failed"
 
 
+def test_find_runs_as_a_batch_that_ends_in_one_table(add, batch):
+    add("a", "b")
+    line = "find movies/*.tif --labels keys/{name}.tif -o out/{name}.fixseg"
+    assert batch(line)[:2] == (0, "2 done, 0 done before, 0 failed")
+    assert batch(line)[1] == "0 done, 2 done before, 0 failed"
+    assert main(shlex.split("measure movies/*.tif --labels out/{name}.fixseg -o all.csv")) == 0
+    assert pd.read_csv("all.csv").groupby("file").size().to_dict() == {"a.tif": 15, "b.tif": 15}
+
+
 def test_an_edited_result_is_never_replaced(add, batch):
     add("a")
     batch(MEASURE)
@@ -209,7 +218,7 @@ def test_the_positions_of_one_file_pair_with_those_of_their_labels(add, batch, d
     with pytest.raises(ValueError, match=r"Put \{position} in --labels"):
         planned("measure plate.ome.tif --labels keys/a.tif -o out/{position}.csv")
     with pytest.raises(ValueError, match=r"Put \{position} in -o"):
-        planned("measure plate.ome.tif --labels keys/{position}.tif -o out/{name}.csv")
+        planned("refine plate.ome.tif --labels keys/{position}.tif -o out/{name}.tif")
     assert batch("measure plate.ome.tif --labels none.tif -o out/{position}.csv")[1].endswith("2 failed")
     assert "2 positions" in batch("measure plate.ome.tif --labels masks.ome.tif -o out/{name}.csv")[2]
 

@@ -14,12 +14,15 @@ import pytest
 import tifffile
 
 import napari_fixseg as fs
-from napari_fixseg.cli import batch, context, main, reporting
+from napari_fixseg.cli import batch, main, reporting
 from napari_fixseg.cli.jobs import EDGE_NAMES
 from napari_fixseg.cli.parser import build
-from napari_fixseg.cli.record import Record
+from napari_fixseg.document.editing import set_points
+from napari_fixseg.document.state import Points
+from napari_fixseg.document.storage import open_image, open_project
+from napari_fixseg.document.storage import save as save_project
 from napari_fixseg.features.edges import FILTERS
-from napari_fixseg.io.project import Project
+from napari_fixseg.io.lineage import read_lineage
 from napari_fixseg.io.reading import open_labels
 from napari_fixseg.samples import nuclei_movie
 
@@ -42,7 +45,7 @@ def tree():
 
 
 def table_of(path):
-    (table,) = Record.of(Path(path)).tables.values()
+    (table,) = read_lineage(Path(path)).tables.values()
     return table
 
 
@@ -85,6 +88,88 @@ def test_segment_keeps_finished_objects(discs):
     run("segment image.tif --points one.csv --labels finished.tif -o cells.tif")
     assert discs.ids(read("cells.tif")) == [7, 8, 0]
     assert np.array_equal(read("cells.tif"), fs.segment(discs.image(), [[28, 80]], labels=finished))
+
+
+@pytest.mark.parametrize("saved", ["points.csv", "work.fixseg"])
+@pytest.mark.parametrize("pending", ["-1", ""])
+def test_a_point_that_was_never_cut_does_not_take_a_finished_objects_id(discs, saved, pending):
+    tifffile.imwrite("finished.tif", 2 * discs.mask(0).astype(np.uint16))
+    Path("points.csv").write_text(f"row,column,object\n28,80,1\n70,50,{pending}\n")
+    document = open_image("image.tif")
+    set_points(document, Points(discs.centres[1:], np.array([1, -1])))
+    save_project(document, "work.fixseg")
+    run(f"segment image.tif --points {saved} --labels finished.tif -o cells.tif")
+    assert discs.ids(read("cells.tif")) == [2, 1, 3]
+
+
+def test_find_keeps_the_examples_and_gives_the_functions_objects(discs, capsys):
+    examples = 7 * discs.mask(1).astype(np.uint16)
+    tifffile.imwrite("examples.tif", examples)
+    run("find image.tif --labels examples.tif -o all.tif -o all.fixseg")
+    assert "Objects found: 2" in capsys.readouterr().out
+    found = read("all.tif")
+    assert sorted(discs.ids(found)) == [7, 8, 9]
+    assert np.array_equal(found == 7, examples == 7)
+    assert np.array_equal(found > 0, fs.find(discs.image(), examples) > 0)
+    run("measure image.tif --labels all.fixseg -o table.csv")
+    assert (pd.read_csv("table.csv").confidence < 1).tolist() == [False, True, True]
+    for labels in ("examples.tif", "all.fixseg"):
+        run(f"find image.tif --labels {labels} --threshold 1 -o none.tif")
+        assert np.array_equal(read("none.tif"), examples)
+
+
+def test_find_takes_one_frames_examples_through_a_stack(discs):
+    tifffile.imwrite("examples.tif", discs.mask(1, 2).astype(np.uint16))
+    run("find movie.tif --labels examples.tif --frame 2 -o all.tif")
+    ids = [label for frame, plane in enumerate(read("all.tif")) for label in discs.ids(plane, frame)]
+    assert sorted(ids) == list(range(1, 13))
+
+
+def test_a_model_that_was_taught_complete_images_needs_no_examples(discs):
+    run("find movie.tif --labels keys.tif -o found.tif")
+    run("train movie.tif --labels found.tif --complete --seconds 0.1 -o taught.safetensors")
+    assert fs.Model.load("taught.safetensors").report["objects"] == 12
+    run("train movie.tif --labels keys.tif --complete --seconds 0.1 -o taught.safetensors")
+    assert fs.Model.load("taught.safetensors").report["find"]["before"] > 0.9  # blank frames are not complete
+    run("find image.tif --model taught.safetensors -o all.tif")
+    assert sorted(discs.ids(read("all.tif"))) == [1, 2, 3]
+
+
+def test_several_inputs_make_one_table_that_names_their_files(discs):
+    for day, count in (("day1", 1), ("day2", 2)):
+        Path(day).mkdir()
+        tifffile.imwrite(f"{day}/=a.tif", discs.labels() * (discs.labels() <= count))
+    run("measure --labels day*/*.tif -o all.csv")
+    table = pd.read_csv("all.csv")
+    assert table.iloc[:, :3].to_numpy().tolist() == [
+        ["day1/=a.tif", 0, 1],
+        ["day2/=a.tif", 0, 1],
+        ["day2/=a.tif", 0, 2],
+    ]
+    Path("day1/=a.tif").rename("day2/b.tif")
+    run("measure --labels day2/*.tif -o all.csv")
+    assert pd.read_csv("all.csv").file.tolist() == ["'=a.tif", "'=a.tif", "b.tif"]
+
+
+def test_a_lineage_of_version_1_reaches_tables_and_projects(division):
+    save("cell.tif", division[0], "TYX")
+    released = Path(__file__).parent / "data/version1/cell.tif"
+    run(f"refine cell.tif --labels '{released}' -o work.fixseg")
+    rows = table_of(released).query("not lost")
+    for labels in (released, "work.fixseg"):
+        run(f"measure cell.tif --labels '{labels}' -o table.csv")
+        columns = ["frame", "label", "parent", "confidence"]
+        assert np.allclose(pd.read_csv("table.csv")[columns], rows[columns])
+    assert not np.array_equal(open_project("work.fixseg")[0].labels.data, read(released))
+
+
+def test_a_project_keeps_its_keyframes_on_a_file_with_other_channels(discs):
+    run("propagate movie.tif --labels keys.tif -o work.fixseg -o tracks.tif")
+    tifffile.imwrite("two.ome.tif", np.stack([discs.movie(4)] * 2), metadata={"axes": "CTYX"})
+    run("refine two.ome.tif --labels work.fixseg -o better.tif")
+    assert table_of("better.tif").keyframe.tolist() == table_of("tracks.tif").keyframe.tolist()
+    run("measure two.ome.tif --labels work.fixseg -o table.csv")
+    assert "intensity_mean_1" in pd.read_csv("table.csv")
 
 
 def test_points_and_labels_of_one_plane_go_on_the_frame_named(discs):
@@ -136,9 +221,7 @@ def test_paths_are_text(discs, name):
     assert pd.read_csv(f"{name}/{name}.csv").label.tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("most_in_memory", [2**28, 0])
-def test_propagate_and_refine_equal_the_functions(discs, monkeypatch, most_in_memory):
-    monkeypatch.setattr(context, "MOST_IN_MEMORY", most_in_memory)
+def test_propagate_and_refine_equal_the_functions(discs):
     movie = np.stack([discs.movie(4), 255 - discs.movie(4)], 1)
     save("two.tif", movie, "TCYX")
     run("propagate two.tif --labels keys.tif --frames 0:3 --ids 1,3 -o tracks.zarr")
@@ -212,7 +295,7 @@ def test_tzyx_goes_a_plane_at_a_time_and_daughters_get_ids_of_their_own(division
     run("propagate 4d.tif --labels 4keys.tif -o tracks.tif")
     assert "a plane at a time" in capsys.readouterr().out
     labels, alone = read("tracks.tif"), fs.propagate(movie, keys).labels
-    assert Record.of(Path("tracks.tif")).parents == {3: 1, 4: 1, 5: 2, 6: 2}
+    assert read_lineage(Path("tracks.tif")).parents == {3: 1, 4: 1, 5: 2, 6: 2}
     for z, ids in enumerate([[0, 1, 3, 4], [0, 0, 0, 0], [0, 2, 5, 6]]):
         assert np.array_equal(labels[:, z], np.take(ids, alone))
     run("propagate 4d.tif --labels tracks.tif -o again.tif")
@@ -245,7 +328,7 @@ def test_train_takes_keyframes_only_and_tells_the_files_objects_apart(discs):
     run("train movie.tif image.tif --labels {name}-labels.tif --seconds 0.1 -o taught.safetensors")
     assert fs.Model.load("taught.safetensors").report["objects"] == 6
     run("segment image.tif --points points.csv --model taught.safetensors -o work.fixseg")
-    assert Project.load("work.fixseg").model == Path("taught.safetensors").read_bytes()
+    assert open_project("work.fixseg")[0].model.fingerprint == fs.Model.load("taught.safetensors").fingerprint
 
 
 def test_train_pairs_folders_of_images_of_several_sizes_by_name(discs):
@@ -279,6 +362,9 @@ def test_train_pairs_folders_of_images_of_several_sizes_by_name(discs):
         ("segment movie.tif --points points.csv -o old.tif --frame 4", "0 to 3"),
         ("segment movie.tif --points points.csv -o out.png --frame 0", "one plane"),
         ("segment image.tif movie.tif --points points.csv -o old.tif", "one output"),
+        ("find image.tif -o old.tif --threshold 2", "from 0 to 1"),
+        ("find image.tif --labels blank.tif -o old.tif", "no example"),
+        ("find image.tif --labels keys.tif -o old.tif", "shape"),
         ("propagate image.tif --labels keys.tif -o old.tif", "single image"),
         ("propagate channels.tif --labels image.tif -o old.tif", "single image"),
         ("propagate movie.tif --labels image.tif -o old.tif --along-z", "Give --slice"),
@@ -303,6 +389,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(capfd, line, cause):
     for name in (*texts, "old.tif", "notes.zarr/mine.txt", "broken.fixseg"):
         Path(name).write_text(texts.get(name, "earlier work"))
     Path("broken.tif").write_bytes(Path("image.tif").read_bytes()[:60])
+    save("blank.tif", np.zeros((96, 120), np.uint8), "YX")
     save("channels.tif", np.zeros((3, 96, 120), np.uint8), "CYX")
     before = tree()
     assert main([*shlex.split(line), "--overwrite"]) == 1
@@ -365,7 +452,6 @@ def test_ctrl_c_leaves_the_earlier_result(monkeypatch, capsys, stage):
         if done > total / 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(context, "MOST_IN_MEMORY", 0)
     monkeypatch.setattr(reporting.Reporter, "stage", lambda _, name, *more: interrupt if stage in name else None)
     assert main(shlex.split("propagate movie.tif --labels keys.tif -o tracks.tif")) == 130
     assert len(capsys.readouterr().err.splitlines()) == 1
@@ -399,8 +485,9 @@ def test_a_command_imports_only_what_it_needs(line, unwanted):
 def test_options_are_the_functions_keywords_and_have_no_defaults_of_their_own():
     (commands,) = (one.choices for one in build()._actions if isinstance(one, argparse._SubParsersAction))
     from_files = {"image", "images", "stack", "channel_axis", "channel_names", "progress", "flow", "settings"}
-    for name in ("segment", "propagate", "refine", "train", "measure"):
+    for name in ("segment", "find", "propagate", "refine", "train", "measure"):
         keywords = set(inspect.signature(getattr(fs, name)).parameters) - from_files
+        keywords = {"labels" if one == "examples" else one for one in keywords - {"confidences"}}
         if name == "segment":
             keywords = keywords - {"ids"} | {setting.name for setting in fields(fs.CutSettings)}
         defaults = {action.dest: action.default for action in commands[name]._actions}

@@ -12,7 +12,7 @@ from scipy import ndimage
 import napari_fixseg as fs
 from napari_fixseg import layers
 from napari_fixseg.cli import main
-from napari_fixseg.io.project import Project
+from napari_fixseg.document.storage import open_project
 from napari_fixseg.io.reading import open_labels
 from napari_fixseg.nets.model import as_model
 
@@ -84,7 +84,7 @@ def test_a_projects_model_and_keyframes_replay(headless):
     assert not np.array_equal(replay("segment movie.tif --points work.fixseg --model model.safetensors"), cut)
     layers.propagate(image, cells, model=model)
     assert np.array_equal(replay("propagate movie.tif --labels work.fixseg -o after.fixseg"), cells.data)
-    assert Project.load("after.fixseg").model == Project.load("work.fixseg").model
+    assert open_project("after.fixseg")[0].model.fingerprint == model.fingerprint
 
     opened = layers.open_project(type(headless)(), "after.fixseg")
     assert np.array_equal(opened.labels.data, cells.data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ def check_target(path: Path, replaceable: Callable[[Path], bool] | None = None) 
     """That `replacing` would accept this path."""
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{path}': there is no folder '{path.parent}'.")
+    if not os.access(path.parent, os.W_OK):
+        raise ValueError(f"Cannot write '{path}': the folder '{path.parent}' is read-only.")
     if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # a rename would not ask
         raise ValueError(f"Cannot write '{path}': it is write-protected.")
     if replaceable is None:
@@ -97,3 +100,11 @@ def naming_errors(path: str | Path, part: str = "") -> Iterator[None]:
 def lineage_path(labels: Path) -> Path:
     """Where the keyframes, lineage and confidence of a file of labels are kept."""
     return labels.with_name(f"{labels.name}.tracks.json")
+
+
+def output_name(source: Path | str) -> str:
+    """What an image's file or position is called in the names of its results."""
+    if isinstance(source, str):
+        return re.sub(r"[^\w-]+", "_", source)
+    folder = source.is_dir() and source.suffix.lower() != ".zarr"
+    return source.name if folder else re.sub(r"(?i)(\.ome)?\.\w+$", "", source.name)

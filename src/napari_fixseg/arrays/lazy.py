@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from .cache import Cache
 from .grid import Box, Place, Shape, chunks_in, extent, parse_index, ranges
+from .tiles import stored_boxes
 
 MB = 2**20
 LEAST_CACHE, MOST_CACHE = 32 * MB, 256 * MB
@@ -29,6 +30,7 @@ class LazyArray:
         self.ndim, self.size = len(self.shape), prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
         self.reopen: Callable[[], LazyArray] | None = None  # how another process gets this array
+        self.stored_boxes: Callable[[], list[Box] | None] = lambda: None
 
     def __getitem__(self, index: Any) -> Any:
         box, after = parse_index(index, self.shape)
@@ -54,10 +56,6 @@ class LazyArray:
         if self.reopen is None:
             raise TypeError("Only the arrays of an opened Picture can be pickled.")
         return self.reopen, ()
-
-
-def lazily(data: Any) -> LazyArray:
-    return LazyArray(data.shape, data.dtype, lambda box: np.array(data[box]))
 
 
 def cached(shape: Shape, dtype: Any, chunks: Shape, load: Callable[[Place], np.ndarray], axes: str) -> LazyArray:
@@ -88,19 +86,27 @@ def check_chunk(chunks: Sequence[int], dtype: Any) -> int:
     return size
 
 
-def arranged(array: LazyArray, order: Sequence[int | None]) -> LazyArray:
-    """`array` with these axes, in this order. None adds an axis, and an axis left out is read at index 0."""
-    if list(order) == list(range(array.ndim)):
-        return array
-    kept = [axis for axis in order if axis is not None]
-    turn = kept + [axis for axis in range(array.ndim) if axis not in kept]
+def arranged(data: Any, order: Sequence[int | None], at: Mapping[int, int] | None = None) -> Any:
+    """Any array with these axes, in this order. None adds an axis, and one left out is read `at` an index, or at 0."""
+    axes = range(len(data.shape))
+    if list(order) == list(axes):
+        return data
+    fixed = {axis: slice(i := (at or {}).get(axis, 0), i + 1, 1) for axis in axes if axis not in order}
+    turn = [*(axis for axis in order if axis is not None), *fixed]
 
     def read(box: Box) -> np.ndarray:
-        parts = dict(zip(order, box, strict=True))
-        block = array.read(tuple(parts.get(axis, slice(0, 1, 1)) for axis in range(array.ndim)))
-        return block.transpose(turn).reshape(extent(box))
+        parts = fixed | dict(zip(order, box, strict=True))
+        return np.asarray(data[tuple(parts[axis] for axis in axes)]).transpose(turn).reshape(extent(box))
 
-    return LazyArray([1 if axis is None else array.shape[axis] for axis in order], array.dtype, read)
+    def stored() -> list[Box] | None:
+        if (boxes := stored_boxes(data)) is None:
+            return None
+        here = (box for box in boxes if all(box[a].start <= one.start < box[a].stop for a, one in fixed.items()))
+        return [tuple(slice(0, 1) if axis is None else box[axis] for axis in order) for box in here]
+
+    view = LazyArray([1 if axis is None else data.shape[axis] for axis in order], data.dtype, read)
+    view.stored_boxes = stored
+    return view
 
 
 def stacked(lead: Shape, shape: Shape, dtype: Any, part: Callable[[Shape], LazyArray]) -> LazyArray:

@@ -68,6 +68,9 @@ class Tiles:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
 
+    def stored_boxes(self) -> list[Box]:
+        return [chunk_box(place, self.chunks, self.shape) for place in self.written.copy()]
+
     def packed(self) -> dict[Place, bytes]:
         """The tiles as they are now, each as a chunk of zarr's: of full size, little-endian, in Zstandard."""
         with LOCK:
@@ -230,8 +233,8 @@ def filled_tiles(
 
 def stored_boxes(data: Any) -> list[Box] | None:
     """The chunks that may hold anything but zeros, if the array knows them."""
-    if isinstance(data, Tiles):
-        return [chunk_box(place, data.chunks, data.shape) for place in data.written.copy()]
+    if hasattr(data, "stored_boxes"):
+        return data.stored_boxes()
     if not hasattr(data, "store_path") or data.fill_value:
         return None
     import asyncio

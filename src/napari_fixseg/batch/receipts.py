@@ -76,6 +76,9 @@ class Receipt:
         whole = self.output.exists() and (lineage_path(self.output).exists() or not about.get("tracks"))
         return whole and about.get("basis", "") == self.inputs_hash
 
+    def is_edited(self) -> bool:
+        return self.output.exists() and bool(about := self._read()) and about.get("content") != content(self.output)
+
     def check(self) -> None:
         """That whatever has the output's name is an earlier result, just as it was written."""
         if self.overwrite or not any(one.stat().st_size for one in _files(self.output)):
@@ -84,7 +87,7 @@ class Receipt:
         if not about or (self.inputs_hash and about.get("basis") is None):
             writer = "a batch" if self.inputs_hash else "a command"
             raise FileExistsError(f"'{self.output}' is not known as the result of {writer}, so it is kept.")
-        if about.get("content") != content(self.output):
+        if self.is_edited():
             raise FileExistsError(f"'{self.output}' has been edited since it was written, so it is kept.")
 
     @contextmanager

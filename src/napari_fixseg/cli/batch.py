@@ -13,7 +13,7 @@ from ..batch.receipts import hash_inputs, stamp
 from .jobs import Job, JobResult
 from .reporting import Reporter, one_line
 
-ON_GPU = ("propagate", "refine", "train")
+ON_GPU = ("find", "propagate", "refine", "train")
 
 
 def attempt(job: Job, threads: int, device: str | None) -> JobResult:

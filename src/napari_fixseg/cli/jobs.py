@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..batch.receipts import Receipt
+from ..files import output_name
 from .reporting import one_line
 
 FIELD = re.compile(r"\{(name|folder|position)\}")
 PAIRED = ("points", "labels", "edges", "walls")  # options whose file belongs to one image
 EDGE_NAMES = ("learned", "step", "bright line", "dark line")
+JOINING = ("train", "measure")  # commands that can make one output of several inputs
 PROJECT, CTC = ".fixseg", "_res"
 ARRAYS = (".tif", ".tiff", ".zarr")
 ENDINGS = {
     "segment": (*ARRAYS, ".png", ".zip", PROJECT),
+    "find": (*ARRAYS, ".png", ".zip", PROJECT),
     "propagate": (*ARRAYS, ".zip", PROJECT, CTC),
     "refine": (*ARRAYS, ".zip", PROJECT, CTC),
     "train": (".safetensors",),
@@ -45,7 +48,7 @@ class InputFiles:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One run of a function. Only `train` has several sources."""
+    """One run of a function. Only `train` and `measure` can have several sources."""
 
     command: str
     sources: tuple[InputFiles, ...]
@@ -84,8 +87,10 @@ def plan(arguments: Mapping[str, Any]) -> tuple[list[Job], list[tuple[str, str]]
     patterns = {name: options.pop(name) for name in named if name != "edges" or options[name] not in EDGE_NAMES}
     images = options.pop("inputs", [])
     inputs, batch = _expanded(images or [patterns.pop("labels")]), is_batch(outputs)
-    _check_patterns(command, outputs)
-    if len(inputs) > 1 and not batch and command != "train":
+    if unknown := [one for one in outputs if ending(Path(one)) not in ENDINGS[command]]:
+        known = ", ".join(ENDINGS[command]).replace(CTC, CTC.upper())
+        raise ValueError(f"Cannot tell a format from the name '{unknown[0]}'. For {command}, end it in {known}.")
+    if len(inputs) > 1 and not batch and command not in JOINING:
         raise ValueError(f"There are {len(inputs)} inputs and one output. Put {{name}} in -o, for one output each.")
     each_position = chosen is None and any("{position}" in text for text in (*outputs, *patterns.values()))
 
@@ -150,21 +155,8 @@ def _apart(source: InputFiles) -> list[InputFiles]:
 
 def _filled(pattern: str, path: Path, position: str | None) -> Path:
     """Absolute, because a cluster's workers start in other folders."""
-    name = path.name if path.is_dir() and ending(path) != ".zarr" else re.sub(r"(?i)(\.ome)?\.\w+$", "", path.name)
-    values = {"name": name, "folder": path.parent.name, "position": re.sub(r"[^\w-]+", "_", position or "")}
+    values = {"name": output_name(path), "folder": path.parent.name, "position": output_name(position or "")}
     return Path(os.path.abspath(FIELD.sub(lambda match: values[match[1]], pattern)))
-
-
-def _check_patterns(command: str, outputs: Sequence[str]) -> None:
-    for pattern in outputs:
-        if ending(Path(pattern)) not in ENDINGS[command]:
-            known = ", ".join(ENDINGS[command]).replace(CTC, CTC.upper())
-            raise ValueError(f"Cannot tell a format from the name '{pattern}'. For {command}, end it in {known}.")
-        folder = Path(pattern).parent
-        if not (folder.is_dir() or is_batch(outputs)):  # a batch makes its folders
-            raise ValueError(f"Cannot write '{pattern}': there is no folder '{folder}'.")
-        if folder.is_dir() and not os.access(folder, os.W_OK):
-            raise ValueError(f"Cannot write '{pattern}': the folder '{folder}' is read-only.")
 
 
 def _keys(path: Path) -> Iterator[str]:
@@ -178,7 +170,7 @@ def _check_outputs(jobs: Sequence[Job]) -> None:
     holding = {key: path for path in read.values() for key in _keys(path)}
     written: dict[str, Job] = {}
     for job in jobs:
-        if job.sources[1:] and job.command != "train":
+        if job.sources[1:] and job.command not in JOINING:
             _clash(job.outputs[0], *job.sources[:2])
         for output in job.outputs:
             own, *above = _keys(output)

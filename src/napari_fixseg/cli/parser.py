@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import NoReturn
 
-from ..settings import TEACH_SECONDS, CutSettings
+from ..settings import FIND_THRESHOLD, TEACH_SECONDS, CutSettings
 
 PROGRAM = "napari-fixseg"
 TO_THE_END = 2**31 - 1  # the stop of `--frames 5:`
@@ -55,7 +55,7 @@ def build() -> argparse.ArgumentParser:
         count = "*" if name == "measure" else "+"
         one.add_argument("inputs", nargs=count, metavar=source, help="a file, a folder of frames, or many of them")
         flag, metavar = ("--points", "CSV") if name == "segment" else ("--labels", "FILE")
-        one.add_argument(flag, required=True, metavar=metavar, help=f"{paired}, or a .fixseg project")
+        one.add_argument(flag, required=name != "find", metavar=metavar, help=f"{paired}, or a .fixseg project")
         one.add_argument("-o", "--out", "--output", required=True, action="append", help=output)
         if name != "measure":
             one.add_argument("--model", metavar="FILE", help="a taught model (default: the project's, or the shipped)")
@@ -93,6 +93,10 @@ def build() -> argparse.ArgumentParser:
         text = f"{setting.metadata['help']} (default: {setting.default:g})"
         cut.add_argument(f"--{setting.name.replace('_', '-')}", type=type(setting.default), metavar="N", help=text)
 
+    find = command("find", "outline every object that is like the examples", "IMAGE", "examples", LABELS_OUT + again)
+    text = f"the least confidence of a find, from 0 to 1 (default: {FIND_THRESHOLD:g})"
+    find.add_argument("--threshold", type=float, metavar="T", help=text)
+
     tracked = f"{LABELS_OUT}; the Cell Tracking Challenge's layout as a folder NAME_RES{again}"
     command("propagate", "carry labels from their keyframes through a stack", "STACK", "the keyframes", tracked)
     command("refine", "improve the masks on each frame", "STACK", "the masks", tracked)
@@ -100,6 +104,9 @@ def build() -> argparse.ArgumentParser:
     train = command("train", "teach a model your sample", "IMAGE", "the examples", "the model, as .safetensors")
     train.add_argument("--seconds", type=float, metavar="S", help=f"the time budget (default: {TEACH_SECONDS})")
     train.add_argument("--movie", action="store_true", help="an id means the same object on each frame of a file")
+    train.add_argument(
+        "--complete", action="store_true", help="every object is labelled, so that find needs no examples"
+    )
 
     measure = command("measure", "tabulate each object on each frame", "IMAGE", "the objects", "the table, as .csv")
     scale = measure.add_argument_group("calibration", "By default that of the image, or else of the labels.")

@@ -74,8 +74,8 @@ def _cuts(rows: Sequence[Any], edges: np.ndarray) -> Iterator[CutRecord]:
         yield CutRecord(points, context, Window(top, left, side), grid.reshape(size, size))
 
 
-def unpack(labels: Segmentation, overlay: Overlay) -> None:
-    """Fill labels that are not attached yet."""
+def unpack(labels: Segmentation, overlay: Overlay, moved: Mapping[int, int]) -> None:
+    """Fill labels that are not attached yet. `moved` says where each of the project's stack axes now is."""
     arrays = overlay.objects
     if "records" not in arrays:
         _migrate(labels, overlay)
@@ -86,7 +86,7 @@ def unpack(labels: Segmentation, overlay: Overlay) -> None:
         *index, label, origin, top, left, height, width, checksum, inputs_hash, axis, is_cut, is_found = row
         cut = next(cuts)._replace(added=next(masks), erased=next(masks)) if is_cut else None
         box, found = _box(top, left, height, width), next(masks) if is_found else None
-        record = Record(Origin(origin), box, checksum, (y, x), confidence, inputs_hash, axis, cut, found)
+        record = Record(Origin(origin), box, checksum, (y, x), confidence, inputs_hash, moved.get(axis, -1), cut, found)
         records.setdefault(tuple(index), {})[label] = record
     labels.records.update(records)
     labels.parents, labels.allocated = dict(arrays["parents"].tolist()), int(arrays["allocated"])

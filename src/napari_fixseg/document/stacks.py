@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import as_ids, ids_in, relabelled
 from ..features.masks import CroppedMask, masks_of
@@ -23,6 +22,9 @@ from .jobs import Job
 from .layout import Index
 from .segmentation import NOTHING, Origin, Record, Segmentation
 from .state import Document
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LEAST_LEFT = 2 / 3  # of a find that a propagated mask overlaps, for it to be another object
 
@@ -246,7 +248,7 @@ class PropagateJob(StackJob):
         for stack, table in self.tables.items():
             renamed = {label: number for (where, label), number in numbers.items() if where == stack}
             self.tables[stack] = table.replace({"label": renamed, "parent": renamed}) if renamed else table
-        self.table = pd.concat(self.tables.values())
+        self.table = as_table(row for table in self.tables.values() for row in as_rows(table))
         if self.planes:
             here, present = set(self.table.label), {label for own in labels.records.values() for label in own}
             others = {daughter: mother for daughter, mother in labels.parents.items() if daughter in present - here}

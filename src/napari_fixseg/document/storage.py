@@ -17,12 +17,13 @@ import numpy as np
 from ..arrays.grid import tile_shape
 from ..arrays.tiles import Tiles, regions
 from ..files import check_target
+from ..io.picture import Picture
 from ..io.project import EDGE_MAP, SUFFIX, WALLS, Overlay, Project, shipped_fingerprint
 from ..io.project.archive import copy_into
-from ..io.project.link import Link, sample_of
+from ..io.project.link import Link, sample_of, shaped
 from ..progress import Progress
 from ..timelapse.tracks import as_table
-from .layout import MOST_IN_MEMORY
+from .layout import MOST_IN_MEMORY, Layout
 from .records_file import pack, unpack
 from .segmentation import Segmentation
 from .stacks import propagated_stacks, recorded_rows
@@ -70,10 +71,35 @@ def from_project(project: Project, *, image: PathLike | None = None, drawn: bool
             if image:
                 raise
             notes.append(f"{error} The labels are open without it.")
+    return document, notes + restore(document, project)
+
+
+def as_viewed(own: Picture, viewed: Picture, *, keep_axes: bool = False) -> Picture:
+    """A file's pixels with a project's axes and calibration. The file's counts where the project has none."""
+    if not keep_axes and own.data.shape == (squeezed := viewed.squeezed()).data.shape:
+        viewed = viewed.with_roles()
+        steps = {axis: step for axis, step in own.steps.items() if squeezed.axes[own.axes.index(axis)] == axis}
+        scale, units = zip(*((steps | viewed.steps).get(axis, (1.0, None)) for axis in viewed.axes), strict=True)
+        return replace(own, levels=shaped(own.levels, viewed.data.shape), axes=viewed.axes, scale=scale, units=units)
+    if own.label_shape != viewed.label_shape:
+        shapes = f"shape {tuple(viewed.data.shape)}, but '{own.name}' has {own.data.shape}"
+        raise ValueError(f"The project was made on an image of {shapes}.")
+    return own  # such as another channel's
+
+
+def restore(document: Document, project: Project, *, model: bool = True) -> list[str]:
+    """Fill a new document, whose image may have other channels than the project's. Gives what the user should know."""
+    layout, notes = document.layout, list[str]()
+    moved = dict(zip(Layout(project.image).leading, layout.leading, strict=True))
+    document.set_image(layout.picture, moved.get(-1 if project.frame_axis is None else project.frame_axis))
     try:
-        _fill(document, project)
+        _fill(document, project, moved)
     except (LookupError, TypeError, StopIteration, RuntimeError) as error:
         raise ValueError("The project is damaged: its records do not fit its labels.") from error
+    if tuple(project.image.data.shape) != tuple(layout.data.shape):
+        document.channels, document.view = None, {}
+    if not model:
+        return notes
     with project.model_file() as file:
         if file is not None:
             from ..nets.model import Model
@@ -85,10 +111,10 @@ def from_project(project: Project, *, image: PathLike | None = None, drawn: bool
         elif project.shipped != shipped_fingerprint():
             notes.append("The shipped model has changed since this was saved, so a rerun will recompute.")
     document.saved_revision = document.history.revision
-    return document, notes
+    return notes
 
 
-def _fill(document: Document, project: Project) -> None:
+def _fill(document: Document, project: Project, moved: dict[int, int]) -> None:
     layout = document.layout
     document.points = Points(project.points.reshape(-1, len(layout.spatial)).astype(float), project.ids.astype(int))
     document.settings, document.edges, document.view = project.settings, project.edge_filter, dict(project.view)
@@ -103,7 +129,7 @@ def _fill(document: Document, project: Project) -> None:
             continue
         role = overlay.role if overlay.role == "refined" else ""
         labels = document.attach(Segmentation(overlay.name, data, layout, role, looks=dict(overlay.looks), edited=True))
-        unpack(labels, overlay)
+        unpack(labels, overlay, moved)
         document.labels = labels if overlay is project.labels else document.labels
         document.edges = labels if overlay.role == WALLS else document.edges
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..features.window import Box as Rectangle
 from ..features.window import whole
 from .layout import Index
 from .segmentation import Segmentation, intersection
+from .stacks import propagated_stacks
 from .state import Document
 
 if TYPE_CHECKING:
@@ -34,20 +37,29 @@ class TeachJob:
     def run(self, progress: Any = None) -> None:
         from ..timelapse.training import train
 
-        images, masks, complete = [], [], []
-        for document in self.frozen:
+        images, masks, complete, numbers = [], [], [], dict[Any, int]()
+        movie = self.options.get("movie", len(self.frozen) == len(self.frozen[0].layout.leading) == 1)
+        followed = [
+            bool(one.layout.leading and (movie or propagated_stacks(one.segmentations[0]))) for one in self.frozen
+        ]
+
+        def number(*key: Any) -> int:
+            """Equal ids are one object only within a stack that it was followed through."""
+            return numbers.setdefault(key, len(numbers) + 1)
+
+        for document, linked in zip(self.frozen, followed, strict=True):
             (labels,), layout = document.segmentations, document.layout
-            for index in layout.planes():
+            for stack, index in sorted((layout.at_frame(one, 0) if linked else one, one) for one in layout.planes()):
                 regions = [box for where, box in labels.complete if where == index]
                 image, everything = layout.image(index, document.channels), whole(layout.plane_shape)
                 for box in [everything] if everything in regions else [everything, *regions]:
                     images.append(image if box == everything else Plane(image.read(*box), 1, 2, 0))
-                    masks.append(_accepted(labels, index, box, [] if box in regions else regions))
+                    apart = [] if box in regions else regions
+                    masks.append(_accepted(labels, index, box, apart, partial(number, document, stack)))
                     complete.append(box in regions)
-        layout = self.frozen[0].layout
-        options: dict[str, Any] = {"complete": complete} if any(complete) else {}
-        options["movie"] = len(self.frozen) == len(layout.leading) == 1 and len(images) == layout.counts[0]
-        self.model = train(images, masks, **options | self.options, progress=progress)
+        in_order = len(images) == sum(prod(document.layout.counts) for document in self.frozen)
+        options = {"complete": complete, **self.options, "movie": any(followed) and in_order}
+        self.model = train(images, masks, **options, progress=progress)
 
     @property
     def improved(self) -> bool:
@@ -59,7 +71,9 @@ class TeachJob:
         return self.model
 
 
-def _accepted(labels: Segmentation, index: Index, region: Rectangle, apart: Sequence[Rectangle]) -> LazyArray:
+def _accepted(
+    labels: Segmentation, index: Index, region: Rectangle, apart: Sequence[Rectangle], number: Callable[[int], int]
+) -> LazyArray:
     """The user's own objects in a region, read only when asked; without those in regions that are taught `apart`."""
     shape = [side.stop - side.start for side in region]
 
@@ -67,7 +81,7 @@ def _accepted(labels: Segmentation, index: Index, region: Rectangle, apart: Sequ
         plane = np.zeros(shape, np.int32)
         for label, mask in labels.users_masks(index).items():
             if (shared := intersection(region, mask.box)) and not any(intersection(one, mask.box) for one in apart):
-                plane[shared[0]][mask.mask[shared[1]]] = label
+                plane[shared[0]][mask.mask[shared[1]]] = number(label)
         return plane[box]
 
     return LazyArray(shape, np.int32, read)

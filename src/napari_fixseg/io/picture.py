@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from ..arrays.lazy import TooLarge
+from ..arrays.lazy import TooLarge, arranged
 
 MOST_SIDE, MOST_PLANES = 300_000, 1_000_000
 
@@ -54,6 +54,42 @@ class Picture:
     def label_shape(self) -> tuple[int, ...]:
         """The shape without the channels."""
         return tuple(n for n, letter in zip(self.data.shape, self.axes, strict=True) if letter not in "CS")
+
+    @property
+    def steps(self) -> dict[str, tuple[float, str]]:
+        """The step and unit of each axis that is calibrated."""
+        return {axis: (step, unit) for axis, step, unit in zip(self.axes, self.scale, self.units, strict=True) if unit}
+
+    def size(self, axis: str) -> int:
+        """1 along an axis that it does not have."""
+        return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1
+
+    def renamed(self, axes: str) -> Picture:
+        """With other letters for its stack axes, which lose their steps: one in time is none in depth."""
+        if len(axes) != len(self.axes) or [*map(axes.find, "YX")] != [*map(self.axes.find, "YX")]:
+            raise ValueError(f"The axes {axes} do not fit {self.axes}.")
+        kept = [new == old for new, old in zip(axes, self.axes, strict=True)]
+        scale = tuple(step if same else 1.0 for step, same in zip(self.scale, kept, strict=True))
+        units = tuple(unit if same else None for unit, same in zip(self.units, kept, strict=True))
+        return replace(self, axes=axes, scale=scale, units=units)
+
+    def with_roles(self) -> Picture:
+        """With T, then Z, for those of a viewer's axes that have no role (Q) and are longer than one."""
+        long = {i: axis for i, axis in enumerate(self.axes) if self.data.shape[i] > 1}
+        unknown, free = [i for i in long if long[i] == "Q"], [axis for axis in "TZ" if axis not in long.values()]
+        if len(unknown) > len(free):
+            raise ValueError(f"'{self.name}' has more axes than time, depth and channels: {tuple(self.data.shape)}.")
+        roles = dict(zip(unknown, free, strict=False))
+        letters = (roles.get(i, "Q" if axis in roles.values() else axis) for i, axis in enumerate(self.axes))
+        return replace(self, axes="".join(letters))
+
+    def squeezed(self) -> Picture:
+        """As a reader would give it: without axes of length one, and with a role for each of the others."""
+        kept = [i for i, n in enumerate(self.data.shape) if n > 1 or self.axes[i] in "YX"]
+        letters = self.with_roles().axes
+        axes, scale, units = zip(*((letters[i], self.scale[i], self.units[i]) for i in kept), strict=True)
+        levels = tuple(arranged(level, kept) for level in self.levels)
+        return replace(self, levels=levels, axes="".join(axes), scale=scale, units=units)
 
     def overlaid(self, labels: Any) -> Picture:
         """Labels of this picture's shape without its channels, with its axes and calibration."""

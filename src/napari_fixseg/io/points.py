@@ -63,10 +63,10 @@ def read_points(path: str | Path, picture: Picture, *, units: str | None = None)
         axes = [axis for axis in picture.axes if axis not in "CS"]
         found = (_numbered if sheet.find("axis 1", "centroid 2") else _named)(sheet, picture, units)
         for axis, values in found.items():
-            if (outside := ~_inside(values, _size(picture, axis))).any():
+            if (outside := ~_inside(values, picture.size(axis))).any():
                 raise ValueError(
                     f"the point on line {sheet.lines[outside.argmax()]} is outside the image: it is at "
-                    f"{values[outside][0]:g} along {axis}, which runs from 0 to {_size(picture, axis) - 1}."
+                    f"{values[outside][0]:g} along {axis}, which runs from 0 to {picture.size(axis) - 1}."
                 )
         absent = np.full(len(sheet.lines), np.nan)
         return FilePoints(np.column_stack([found.get(axis, absent) for axis in axes]), _ids(sheet), _settings(sheet))
@@ -91,7 +91,7 @@ def _headed(sheet: Sheet, picture: Picture, units: str | None) -> Sheet:
     in_pixels = units == "pixels" or not (units or picture.units[picture.axes.index("X")])
     if in_pixels and len(first) == 2 and first != ["0", "1"]:  # which is how pandas heads columns without names
         values = [sheet.numbers(column, max(picture.data.shape)) for column in sheet.columns]
-        sides = {order: [_size(picture, axis) for axis in order.upper()] for order in ("yx", "xy")}
+        sides = {order: [picture.size(axis) for axis in order.upper()] for order in ("yx", "xy")}
         fitting = [order for order in sides if np.all([*map(_inside, values, sides[order])])]
     if len(fitting) != 1:
         raise ValueError("it does not say which column is x. Add a first line such as 'y,x', 'x,y' or 't,y,x'.")
@@ -101,10 +101,6 @@ def _headed(sheet: Sheet, picture: Picture, units: str | None) -> Sheet:
 
 def _inside(values: np.ndarray, size: int) -> np.ndarray:
     return ~((values < -0.5) | (values > size - 0.5))
-
-
-def _size(picture: Picture, axis: str) -> int:
-    return int(picture.data.shape[picture.axes.index(axis)]) if axis in picture.axes else 1
 
 
 def _numbered(sheet: Sheet, picture: Picture, units: str | None) -> dict[str, np.ndarray]:
@@ -205,7 +201,7 @@ def _planes(
     sheet: Sheet, column: Column, axis: str, picture: Picture, usual: int | None, calibrated: bool
 ) -> np.ndarray:
     """The planes along T or Z, counted from 0. `usual` is where the table's program starts, if that is known."""
-    values, size = sheet.numbers(column, 0), _size(picture, axis)
+    values, size = sheet.numbers(column, 0), picture.size(axis)
     at = picture.axes.find(axis)
     step, unit = (picture.scale[at], picture.units[at]) if at >= 0 else (1.0, None)
     if stated := known(axis, column.note):

@@ -57,12 +57,7 @@ def open_labels(path: str | Path, *, position: str | int | None = None, like: Pi
         axes = axes.replace("C", "T")  # tifffile saves three or four frames as the planes of a colour image
     elif "C" in axes:
         raise ValueError(f"'{path}' has channels (axes {axes}, shape {data.shape}), and labels have none.")
-    steps = {
-        axis: (step, unit)
-        for owner in (picture, like or picture)
-        for axis, step, unit in zip(owner.axes, owner.scale, owner.units, strict=True)
-        if unit
-    }
+    steps = picture.steps | (like or picture).steps
     scale, units = zip(*(steps.get(axis, (1.0, None)) for axis in axes), strict=True)
     if data.dtype not in (np.uint8, np.uint16):
         read = data.read

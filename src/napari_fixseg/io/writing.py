@@ -80,8 +80,8 @@ def labels_of(picture: Picture, progress: Progress | None = None) -> Planes:
 
 def _steps(picture: Picture) -> dict[str, Step]:
     steps = {}
-    for axis, step, unit in zip(picture.axes, picture.scale, picture.units, strict=True):
-        if unit and unit not in PIXELS:
+    for axis, (step, unit) in picture.steps.items():
+        if unit not in PIXELS:
             if (name := known(axis, unit)) is None:
                 raise ValueError(f"'{unit}' is not a unit that can be saved for the axis {axis}.")
             steps[axis] = float(step), name

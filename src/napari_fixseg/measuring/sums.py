@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import MAX_LABEL, as_ids
 from ..arrays.grid import Box, tile_shape
-from ..arrays.tiles import regions
+from ..arrays.tiles import regions, stored_boxes
 from ..progress import Progress
 from .boundary import Boundary
 from .tiles import Series
@@ -145,11 +145,11 @@ def _of_tile(labels: Series, images: Sequence[Series], boundary: Boundary, tile:
     start, stop = np.array([(side.start, side.stop) for side in tile]).T
     wanted = np.array([start - boundary.before, stop + boundary.after])
     held = wanted.clip(0, labels.shape)
-    padded = labels.read(tuple(map(slice, *held.tolist())))[0]
+    padded = labels.pixels[(0, *map(slice, *held.tolist()))]
     if not padded.any():
         return
     padded = np.pad(padded, np.abs(wanted - held).T)
-    channels = [channel for image in images for channel in image.read(tile)]
+    channels = [channel for image in images for channel in np.asarray(image.pixels[(slice(None), *tile)])]
     shape = (stop - start).tolist()
     for block in regions(shape, tile_shape(shape, [1] * (len(shape) - 1) + shape[-1:], BLOCK)):
         inner = tuple(slice(side.start + by, side.stop + by) for side, by in zip(block, boundary.before, strict=True))
@@ -163,7 +163,8 @@ def sums_of(labels: Series, images: Sequence[Series], basis: np.ndarray, progres
     boundary, channels = Boundary(basis), sum(image.channels for image in images)
     chunks = np.max([series.chunks for series in (labels, *images)], axis=0).tolist()
     sides = tile_shape(labels.shape, chunks, TILE // max(1, channels // 2))
-    boxes, done = [*regions(labels.shape, sides, labels.stored or None)], 0
+    stored = [box[1:] for box in stored_boxes(labels.pixels) or ()]
+    boxes, done = [*regions(labels.shape, sides, stored or None)], 0
     for _, tiles in groupby(boxes, lambda tile: tile[0]):
         parts = [Sums.empty(len(basis), channels)]
         for tile in tiles:

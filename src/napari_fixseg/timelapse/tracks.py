@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DOUBTFUL = 0.6  # confidence under which a frame is worth a look
 
@@ -29,6 +31,8 @@ DTYPES = dict(zip(Row._fields, (np.int64, np.int64, bool, np.int64, float, bool,
 
 
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:
+    import pandas as pd  # here, so that a command that makes no table does not wait for it
+
     return pd.DataFrame(sorted(rows), columns=Row._fields).astype(DTYPES)
 
 

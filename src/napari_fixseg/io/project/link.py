@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,12 @@ class Link:
             except (ValueError, OSError) as error:
                 problems.append(f"{path} cannot be the project's image. {error}")
         raise ValueError(problems[0] if problems else f"The project's image is missing: it was {self.paths[0]}.")
+
+    def is_of(self, path: Path, position: Any, like: Picture) -> bool:
+        """Whether a file has the linked pixels, and not another channel's or a similar movie's."""
+        with suppress(ValueError):
+            return bool(replace(self, paths=(path,), position=position).find(like))
+        return False
 
     def _shows(self, sample: np.ndarray) -> bool:
         slack = DECODER_SLACK if sample.dtype == np.uint8 else 0
