@@ -40,7 +40,8 @@ def slide(side: int) -> str:
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return (
         f"{side}²: {len(confidences) + 3} objects of {CELLS * (side // BLOCK) ** 2}, {seconds:.1f} s, "
-        f"{seconds / side**2 * 1e9:.0f} ms a megapixel, peak {peak:.0f} MB, of which the result {found.nbytes_stored() / 1e6:.0f}"
+        f"{seconds / side**2 * 1e9:.0f} ms a megapixel, peak {peak:.0f} MB, "
+        f"of which the result {found.nbytes_stored() / 1e6:.0f}"
     )
 
 

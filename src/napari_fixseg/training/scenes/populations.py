@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from . import cultures, layouts, looks, procedural
+from .growth import growing
 from .layouts import Layout, bent, nearest_label
 from .noise import Rng, blur, maybe, spread
 from .scene import Scene, camera
 
-CULTURES, TWO_SHAPES, WORMS = 0.3, 0.1, 0.03  # shares of the scenes
+CULTURES, TWO_SHAPES, WORMS, LANES = 0.3, 0.12, 0.03, 0.05  # shares of the scenes
 CLUTTERED = 0.12
 MOST_SIDE = 420
 KINDS = [kind for kind in procedural.KINDS if kind[1] is not layouts.things]
@@ -33,6 +34,8 @@ def generate(rng: Rng) -> list[Population]:
         found = _two_shapes(rng)
     elif draw < CULTURES + TWO_SHAPES + WORMS:
         found = [Population(procedural.draw(rng, _worms(rng, 320, spread(rng, 2.5, 6)), _light(rng)))]
+    elif draw < CULTURES + TWO_SHAPES + WORMS + LANES:
+        found = [Population(growing(rng)[1])]
     else:
         found = [Population(_one_kind(rng))]
     if found and rng.random() < CLUTTERED:
