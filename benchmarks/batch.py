@@ -3,6 +3,7 @@
 batch.py workers     a batch on two workers against one, with one thread each
 batch.py commands    each command against its function on arrays in memory
 batch.py memory      the peak of `propagate` on a movie and on one ten times as long
+batch.py slides      the peak of `find` on slides of 2,048², 4,096² and 8,192²
 """
 
 from __future__ import annotations
@@ -84,18 +85,30 @@ def commands(_: int, frames: int) -> None:
         print(f"{' '.join(line.split()[:2])}: command {command(line):.2f} s, function {timed(function):.2f} s")
 
 
-def memory(_: int, frames: int) -> None:
+def peak(line: str) -> str:
     """By GNU time, since a child's own peak starts at its parent's size."""
+    seconds = command(line, str(shutil.which("time")), "-f", "%M", "-o", "peak")
+    return f"{seconds:.1f} s, peak {int(Path('peak').read_text()) / 1e3:.0f} MB"
+
+
+def memory(_: int, frames: int) -> None:
     for count in (frames, 10 * frames):
         write_movie("movie", count, 1024, 2)
         line = "propagate movie.tif --labels movie.keys.tiff --frame 0 -o tracks.zarr"
-        seconds = command(line, str(shutil.which("time")), "-f", "%M", "-o", "peak")
-        size, peak = Path("movie.tif").stat().st_size / 1e6, int(Path("peak").read_text()) / 1e3
-        print(f"{count} frames, {size:.0f} MB: {seconds:.1f} s, peak {peak:.0f} MB")
+        print(f"{count} frames, {Path('movie.tif').stat().st_size / 1e6:.0f} MB: {peak(line)}")
+
+
+def slides(*_: int) -> None:
+    block, labels, _centres = cells(1024, 256)
+    for across in (2, 4, 8):
+        tifffile.imwrite("slide.tif", np.tile(block, (across, across)), tile=(512, 512), compression="zlib")
+        examples = np.pad((labels * np.isin(labels, (20, 40, 60))).astype(np.uint8), (0, 1024 * (across - 1)))
+        tifffile.imwrite("examples.tif", examples, tile=(512, 512), compression="zlib")
+        print(f"{1024 * across}², {256 * across**2} objects: {peak('find slide.tif --labels examples.tif -o all.tif')}")
 
 
 if __name__ == "__main__":
-    parts = {"workers": workers, "commands": commands, "memory": memory}
+    parts = {"workers": workers, "commands": commands, "memory": memory, "slides": slides}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["workers", "commands"], metavar="part")
     parser.add_argument("--movies", type=int, default=8)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..arrays.lazy import arranged
+from ..arrays.lazy import LazyArray, arranged
 from ..io.picture import Picture
 from ..io.units import factor
 from ..measuring import api
@@ -35,12 +35,14 @@ def _rows(labels: Segmentation) -> list[Row]:
     if not labels.parents and all(one.is_users for own in labels.records.values() for one in own.values()):
         return []
     layout, rows = labels.layout, []
+    unchanged = isinstance(labels.data, LazyArray) and labels.log is None  # no script can write to a file's own
     letters = layout.picture.with_roles().axes
     for index in layout.planes():
         frame = sum(i for i, axis in zip(index, layout.leading, strict=True) if letters[axis] == "T")
-        for label, mask in labels.masks(index).items():
-            record = labels.records.get(index, {}).get(label)
-            confidence = record.confidence if record and record.checksum == mask.checksum else 1.0
+        records = labels.records.get(index, {})
+        found = records if unchanged else labels.masks(index)
+        for label, checksum in ((label, one.checksum) for label, one in found.items() if one.checksum):
+            confidence = records[label].confidence if label in records and records[label].checksum == checksum else 1.0
             rows.append(Row(frame, label, False, labels.parents.get(label, 0), confidence))
     return rows
 

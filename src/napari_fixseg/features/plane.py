@@ -99,14 +99,14 @@ def as_array(data: Any, name: str) -> Any:
     return data
 
 
-def _axes(data: Any, channel_axis: int | None, count: int, name: str) -> tuple[list[int], int | None]:
+def split_axes(data: Any, channel_axis: int | None, count: int, name: str) -> tuple[list[int], int | None]:
     """The `count` axes that are not channels, and the channel axis counted from the front."""
     shape = tuple(data.shape)
     if len(shape) != count + (channel_axis is not None):
-        expected = "(rows, columns)" if count == 2 else "(frames, rows, columns)"
+        expected = ", ".join(["frames", "slices"][: count - 2] + ["rows", "columns"])
         raise ValueError(
             f"{name} has shape {shape} and channel_axis is {channel_axis}. "
-            f"Expected {expected}, with one more axis if, and only if, channel_axis names it."
+            f"Expected ({expected}), with one more axis if, and only if, channel_axis names it."
         )
     if channel_axis is not None:
         if not -len(shape) <= channel_axis < len(shape):
@@ -118,7 +118,7 @@ def _axes(data: Any, channel_axis: int | None, count: int, name: str) -> tuple[l
 def as_plane(image: Any, channel_axis: int | None = None, name: str = "image") -> Plane:
     if not isinstance(image, Plane):
         data = as_array(image, name)
-        (rows, cols), channel_axis = _axes(data, channel_axis, 2, name)
+        (rows, cols), channel_axis = split_axes(data, channel_axis, 2, name)
         image = Plane(data, rows, cols, channel_axis)
     if image.channels > MAX_CHANNELS:
         raise ValueError(
@@ -131,7 +131,7 @@ def as_plane(image: Any, channel_axis: int | None = None, name: str = "image") -
 def as_stack(stack: Any, channel_axis: int | None = None, name: str = "stack") -> Stack:
     if not isinstance(stack, Stack):
         data = as_array(stack, name)
-        (frames, rows, cols), channel_axis = _axes(data, channel_axis, 3, name)
+        (frames, rows, cols), channel_axis = split_axes(data, channel_axis, 3, name)
         stack = Stack(Plane(data, rows, cols, channel_axis, {frames: 0}), frames)
     as_plane(stack.first, name=name)
     return stack

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import ids_in, relabelled
+from ..arrays.tiles import filled_tiles
 from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
 from .picture import Picture
-from .writing import Planes, Tile, write_tiles
+from .writing import Tile, planes_of, write_tiles
 
 MOST_TRACKS = 65535
 TRACKS, RENUMBERED = "res_track.txt", "renumbered.csv"
@@ -50,11 +51,11 @@ def save_ctc(folder: str | Path, labels: Any, parents: Mapping[int, int], *, pro
     if len(data.shape) not in (3, 4):
         raise ValueError(f"The Cell Tracking Challenge layout is for movies, TYX or TZYX, not shape {data.shape}.")
 
-    def half(first: int) -> Planes:
-        return Planes(data, progress and (lambda done, total: progress(first * total + done, 2 * total)))
+    def half(first: int) -> Progress | None:
+        return progress and (lambda done, total: progress(first * total + done, 2 * total))
 
     with replacing(Path(folder), _is_saved) as draft:
-        tracks = _tracks(half(0), parents)
+        tracks = _tracks(data, parents, half(0))
         numbers: list[dict[int, int]] = [{} for _ in range(data.shape[0])]
         lines, moved = [], []
         for track, parent in _linked(tracks, parents):
@@ -64,10 +65,9 @@ def save_ctc(folder: str | Path, labels: Any, parents: Mapping[int, int], *, pro
                 for frame in range(track.begin, track.end + 1):
                     numbers[frame][track.label] = track.number
         draft.mkdir()
-        tiles, digits = half(1), max(3, len(str(len(numbers) - 1)))
-        planes = iter(tiles)
+        planes, digits = planes_of(data, half(1)), max(3, len(str(len(numbers) - 1)))
         for frame, changes in enumerate(numbers):
-            volume = (_renumbered(plane, changes) for _, plane in islice(planes, prod(tiles.lead[1:])))
+            volume = (_renumbered(plane, changes) for _, plane in islice(planes, prod(data.shape[1:-2])))
             write_tiles(draft / f"mask{frame:0{digits}}.tif", volume, data.shape[1:], np.uint16, metadata=None)
         (draft / TRACKS).write_text("".join(lines), encoding="ascii", newline="\n")
         if moved:
@@ -84,12 +84,11 @@ def _is_saved(folder: Path) -> bool:
     return others - {RENUMBERED} == {TRACKS}
 
 
-def _tracks(tiles: Planes, parents: Mapping[int, int]) -> dict[int, list[_Track]]:
+def _tracks(data: Any, parents: Mapping[int, int], progress: Progress | None) -> dict[int, list[_Track]]:
     """Each label's tracks, in order of time."""
-    present: list[set[int]] = [set() for _ in range(tiles.lead[0])]
-    for index, plane in tiles:
-        for _, _, tile in plane:
-            present[index[0]] |= ids_in(tile)
+    present: list[set[int]] = [set() for _ in range(data.shape[0])]
+    for box, tile in filled_tiles(data, progress=progress):
+        present[box[0].start] |= ids_in(tile)
     tracks: dict[int, list[_Track]] = defaultdict(list)
     for frame, labels in enumerate(present):
         dividing = {parents.get(label) for label in labels if label not in tracks}

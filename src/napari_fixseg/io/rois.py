@@ -13,7 +13,7 @@ from roifile import ROI_TYPE, ImagejRoi
 from ..files import replacing
 from ..progress import Progress
 from .picture import Picture
-from .writing import Tile, labels_of
+from .writing import Tile, labels_of, planes_of
 
 MOST_SHORT = 2**15 - 1  # a polygon's coordinates have 16 bits; a shape's are floats
 MOVE, LINE, CLOSE = 0, 1, 4  # the steps of a shape
@@ -28,10 +28,10 @@ def save_rois(path: str | Path, picture: Picture, *, progress: Progress | None =
     path = Path(path)
     if path.suffix.lower() != ".zip":
         raise ValueError(f"ImageJ reads a set of ROIs from a .zip file, not from '{path.name}'.")
-    tiles = labels_of(picture, progress)
-    digits = max(4, len(str(max(prod(tiles.lead), *tiles.shape))))
+    data = labels_of(picture)
+    digits = max(4, len(str(max(prod(data.shape[:-2]), *data.shape[-2:]))))
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for number, (index, plane) in enumerate(tiles, 1):
+        for number, (index, plane) in enumerate(planes_of(data, progress), 1):
             at = {axis: i + 1 for axis, i in zip(picture.axes, index, strict=False)}
             for label, loops in _outlines(plane):
                 roi = _roi(loops)

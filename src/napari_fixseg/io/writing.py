@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import groupby, product
+from itertools import groupby, product, starmap
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ import numpy as np
 import tifffile
 
 from ..arrays import CHUNK, as_ids
-from ..arrays.grid import Shape
-from ..arrays.tiles import filled_tiles
+from ..arrays.grid import Box, Shape
+from ..arrays.lazy import arranged
+from ..arrays.tiles import filled_tiles, plane_tiles
 from ..features.plane import as_array
 from ..files import check_target, entries, replacing
 from ..progress import Progress
@@ -30,28 +31,20 @@ MOST_PNG = 178_956_970  # pixels, as in Pillow
 Tile = tuple[int, int, np.ndarray]  # the first row and column, and the labels
 
 
-class Planes:
-    """The planes of an array of labels, whose last axes are rows and columns."""
+def planes_of(data: Any, progress: Progress | None = None) -> Iterator[tuple[Shape, Iterator[Tile]]]:
+    """Each plane's index, and its tiles that are not empty, row by row. The last axes are rows and columns."""
 
-    def __init__(self, data: Any, progress: Progress | None = None) -> None:
-        self.data, self.progress = data, progress
-        self.lead, self.shape = tuple(data.shape[:-2]), tuple(data.shape[-2:])
-        self.dtype = np.dtype(data.dtype if data.dtype in (np.uint8, np.uint16) else np.int32)
+    def as_tile(box: Box, pixels: np.ndarray) -> Tile:
+        return box[-2].start, box[-1].start, as_ids(pixels.reshape(pixels.shape[-2:]), "Labels")
 
-    def __iter__(self) -> Iterator[tuple[Shape, Iterator[Tile]]]:
-        """Each plane's index, and its tiles that are not empty, row by row."""
-        tiles = filled_tiles(self.data, progress=self.progress)
-        planes = groupby(tiles, lambda tile: tuple(side.start for side in tile[0][:-2]))
-        filled = next(planes, None)
-        for index in np.ndindex(self.lead):
-            if filled and filled[0] == index:
-                yield index, ((box[-2].start, box[-1].start, self._ids(tile)) for box, tile in filled[1])
-                filled = next(planes, None)
-            else:
-                yield index, iter(())
-
-    def _ids(self, tile: np.ndarray) -> np.ndarray:
-        return as_ids(tile.reshape(tile.shape[-2:]), "Labels").astype(self.dtype, copy=False)
+    planes = groupby(filled_tiles(data, progress=progress), lambda tile: tuple(side.start for side in tile[0][:-2]))
+    filled = next(planes, None)
+    for index in np.ndindex(data.shape[:-2]):
+        if filled and filled[0] == index:
+            yield index, starmap(as_tile, filled[1])
+            filled = next(planes, None)
+        else:
+            yield index, iter(())
 
 
 def check_labels_path(path: str | Path) -> None:
@@ -66,16 +59,20 @@ def save_labels(path: str | Path, picture: Picture, *, progress: Progress | None
     """Write labels as OME-TIFF (.tif), OME-Zarr (.zarr) or, for one plane, PNG. A failure leaves `path` as it was."""
     path = Path(path)
     check_labels_path(path)
-    suffix, tiles = path.suffix.lower(), labels_of(picture, progress)
+    suffix, data = path.suffix.lower(), labels_of(picture)
     with replacing(path, _is_saved_zarr if suffix == ".zarr" else None) as draft:
-        {".zarr": _write_zarr, ".png": _write_png}.get(suffix, _write_tiff)(draft, picture, tiles)
+        {".zarr": _write_zarr, ".png": _write_png}.get(suffix, _write_tiff)(draft, picture, data, progress)
 
 
-def labels_of(picture: Picture, progress: Progress | None = None) -> Planes:
+def labels_of(picture: Picture) -> Any:
     data = as_array(picture.data, "Labels")
     if picture.axes not in ("YX", "TYX", "ZYX", "TZYX", "ZTYX") or len(picture.axes) != len(data.shape):
         raise ValueError(f"Labels have the axes YX, after any of T and Z, not {picture.axes} of shape {data.shape}.")
-    return Planes(data, progress)
+    return data
+
+
+def _saved_type(data: Any) -> Any:
+    return data.dtype if data.dtype in (np.uint8, np.uint16) else np.int32
 
 
 def _steps(picture: Picture) -> dict[str, Step]:
@@ -121,7 +118,7 @@ def write_tiles(path: Path, planes: Iterator[Iterator[Tile]], shape: Shape, dtyp
     tifffile.imwrite(path, encoded(), shape=shape, dtype=dtype, bigtiff=big, **options)
 
 
-def _write_tiff(path: Path, picture: Picture, tiles: Planes) -> None:
+def _write_tiff(path: Path, picture: Picture, data: Any, progress: Progress | None) -> None:
     metadata: dict[str, Any] = {"axes": picture.axes, "Creator": CREATOR}
     steps, options = _steps(picture), dict[str, Any]()
     for axis, (step, unit) in steps.items():
@@ -130,15 +127,16 @@ def _write_tiff(path: Path, picture: Picture, tiles: Planes) -> None:
     if "X" in steps and "Y" in steps:  # for programs that do not read OME
         resolution = [1 / (steps[axis][0] * factor(axis, steps[axis][1], "cm")) for axis in "XY"]
         options = {"resolution": resolution, "resolutionunit": "CENTIMETER"} if max(resolution) < 2**32 else {}
-    planes = (plane for _, plane in tiles)
-    write_tiles(path, planes, tiles.lead + tiles.shape, tiles.dtype, ome=True, metadata=metadata, **options)
+    planes = (plane for _, plane in planes_of(data, progress))
+    write_tiles(path, planes, tuple(data.shape), _saved_type(data), ome=True, metadata=metadata, **options)
 
 
-def _write_zarr(path: Path, picture: Picture, tiles: Planes) -> None:
+def _write_zarr(path: Path, picture: Picture, data: Any, progress: Progress | None) -> None:
     import zarr  # here, since it is slow to import
 
     steps, axes = _steps(picture), sorted(picture.axes, key="TZYX".index)
     order = [picture.axes.index(axis) for axis in axes]
+    data = arranged(data, order)
     described = [
         {"name": axis.lower(), "type": "time" if axis == "T" else "space"}
         | ({"unit": long_name(axis, steps[axis][1])} if axis in steps else {})
@@ -150,15 +148,14 @@ def _write_zarr(path: Path, picture: Picture, tiles: Planes) -> None:
     attributes: Any = {"ome": {"version": "0.5", "multiscales": [image], "image-label": {}}, "creator": CREATOR}
     array: Any = zarr.create_group(path, zarr_format=3, attributes=attributes).create_array(
         "0",
-        shape=tuple(picture.data.shape[i] for i in order),
-        dtype=tiles.dtype,
-        chunks=(*(1 for _ in tiles.lead), *(min(CHUNK, n) for n in tiles.shape)),
+        shape=data.shape,
+        dtype=_saved_type(data),
+        chunks=plane_tiles(data.shape),
         dimension_names=[axis.lower() for axis in axes],
         config={"write_empty_chunks": True},  # none is, and zarr's check costs more than the write
     )
-    for index, plane in tiles:
-        for top, left, tile in plane:
-            array[(*(index[i] for i in order[:-2]), slice(top, top + CHUNK), slice(left, left + CHUNK))] = tile
+    for box, tile in filled_tiles(data, progress=progress):
+        array[box] = as_ids(tile, "Labels")
 
 
 def _is_saved_zarr(folder: Path) -> bool:
@@ -172,12 +169,12 @@ def _is_saved_zarr(folder: Path) -> bool:
         return False
 
 
-def _write_png(path: Path, picture: Picture, tiles: Planes) -> None:
-    if prod(tiles.lead) > 1:
-        raise ValueError(f"A PNG holds one plane, and these labels have {prod(tiles.lead)}. Save them as .ome.tif.")
-    if prod(tiles.shape) > MOST_PNG:
-        raise ValueError(f"Labels of shape {tiles.shape} are too large to open again as a PNG. Save them as .ome.tif.")
-    plane = as_ids(tiles.data[...], "Labels").reshape(tiles.shape)
+def _write_png(path: Path, picture: Picture, data: Any, progress: Progress | None) -> None:
+    if (count := prod(data.shape[:-2])) > 1:
+        raise ValueError(f"A PNG holds one plane, and these labels have {count}. Save them as .ome.tif.")
+    if prod(data.shape) > MOST_PNG:
+        raise ValueError(f"Labels of shape {data.shape} are too large to open again as a PNG. Save them as .ome.tif.")
+    plane = as_ids(data[...], "Labels").reshape(data.shape[-2:])
     if plane.max() > 65535:
         raise ValueError(f"A PNG holds ids up to 65535, and these labels have {plane.max()}. Save them as .ome.tif.")
     path.write_bytes(imagecodecs.png_encode(plane.astype(np.uint16)))

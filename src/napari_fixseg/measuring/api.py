@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import check_shape
-from ..features.plane import Plane, Stack, as_array, as_plane
+from ..features.plane import Plane, Stack, as_array, as_plane, split_axes
 from ..progress import Progress
 from .columns import Calibration, numbered, tabulate
 from .tiles import Series
@@ -96,20 +96,10 @@ def _series(data: Any, shape: tuple[int, ...], timed: bool, channel_axis: int | 
         plane = stack.first
         three = stack.axis, plane.row_axis, plane.col_axis
         return Series(plane.data, stack.axis if timed else None, three[timed:], None, plane.at)
-    count = len(data.shape)
-    if count != len(shape) + (channel_axis is not None):
-        raise ValueError(
-            f"image has shape {tuple(data.shape)}, labels has {tuple(shape)}, and channel_axis is {channel_axis}. "
-            "The image must have one more axis if, and only if, channel_axis names it."
-        )
-    if channel_axis is not None:
-        if not -count <= channel_axis < count:
-            raise ValueError(f"channel_axis={channel_axis} is not an axis of image, whose shape is {data.shape}.")
-        channel_axis %= count
-    axes = tuple(axis for axis in range(count) if axis != channel_axis)
+    axes, channel_axis = split_axes(data, channel_axis, len(shape), "image")
     check_shape("labels", shape, tuple(data.shape[axis] for axis in axes))
     as_plane(Plane(data, axes[-2], axes[-1], channel_axis))  # for its limit on channels
-    return Series(data, axes[0] if timed else None, axes[timed:], channel_axis)
+    return Series(data, axes[0] if timed else None, tuple(axes[timed:]), channel_axis)
 
 
 def _channel_names(image: Series, given: Sequence[str] | None) -> list[str]:
