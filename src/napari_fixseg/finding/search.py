@@ -77,8 +77,8 @@ def search(
             f"The examples' image has {len(kind.contrast.middle)} channels, but this has {image.channels}."
         )
     claims = Tiles(image.shape, np.uint8)
-    for claim, masks in ((REJECTED, rejected), (TAKEN, examples)):
-        for box, mask in masks:
+    for claim, some in ((REJECTED, rejected), (TAKEN, examples)):
+        for box, mask in some:
             claims[box] = np.where(mask, claim, claims[box])
     shape = [max(2 * STRIDE, STRIDE * int(np.ceil(n * kind.zoom / STRIDE))) for n in image.shape]
     cores = list(regions(shape, [n if n <= TILE + 2 * HALOS[0] else TILE for n in shape]))

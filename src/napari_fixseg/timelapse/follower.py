@@ -54,6 +54,8 @@ class Follower:
         if self.missed and (guide.others * guide.mask).sum() > 0.3 * guide.mask.sum():
             return False  # what looks like it is another object
         now, then = (cv2.blur(grey, (3, 3))[near] for grey in (guide.view.image[0], guide.earlier))
+        if now.std() < 0.1 * guide.view.image[1:, near].std(1).max():
+            return True  # channels that oppose each other leave no brightness to compare
         now, then = now - now.mean(), then - then.mean()
         likeness = now @ then / (np.sqrt((now @ now) * (then @ then)) + 1e-6)
         return bool(likeness > (LIKENESS_AFTER_GAP if self.missed else LEAST_LIKENESS))

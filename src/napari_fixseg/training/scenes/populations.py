@@ -48,7 +48,7 @@ def _clutter(rng: Rng, scene: Scene) -> None:
     image, size = scene.image, len(scene.labels)
     marks, (low, high) = np.zeros(scene.labels.shape, np.uint8), np.percentile(image[::3, ::3], (0.5, 99.5))
     if rng.random() < 0.35:
-        left, top = rng.integers(size * 0.7, size=2).tolist()
+        left, top = rng.integers(size * 7 // 10, size=2).tolist()
         cv2.putText(marks, f"{rng.integers(1000)} um", (left, top), 0, size * spread(rng, 0.001, 0.004), (1,), 2)
         cv2.rectangle(
             marks, (left, top + 6), (left + int(size * rng.uniform(0.1, 0.3)), top + int(rng.integers(8, 16))), (1,), -1
