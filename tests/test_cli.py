@@ -316,6 +316,13 @@ def test_tzyx_goes_a_volume_at_a_time_and_is_measured_as_volumes(discs, capsys):
     assert (table.confidence < 1).all()
 
 
+def test_an_image_without_a_calibration_is_measured_in_that_of_its_labels(discs):
+    tifffile.imwrite("bare.tif", discs.image())
+    save("masks.tif", discs.labels().astype(np.uint16), "YX")
+    run("measure bare.tif --labels masks.tif -o table.csv")
+    assert pd.read_csv("table.csv").area.tolist() == (np.bincount(discs.labels().ravel())[1:] / 4).tolist()
+
+
 def test_a_stack_that_was_carried_along_z_is_measured_as_a_volume():
     run("propagate movie.tif --labels keys.tif --along-z -o volume.tif")
     run("measure movie.tif --labels volume.tif --spacing 3,1,1 --unit nm -o table.csv")
@@ -379,6 +386,7 @@ def test_train_pairs_folders_of_images_of_several_sizes_by_name(discs):
         ("propagate notes.zarr --labels keys.tif -o notes.zarr/out.tif", "inside"),
         ("refine movie.tif --labels broken.fixseg -o old.tif", "damaged"),
         ("train movie.tif --labels keys.tif -o model.safetensors --seconds 0", "seconds must"),
+        ("measure --labels keys.tif -o table.csv --axes CYX", "does not fit"),
         ("measure image.tif --labels keys.tif -o table.csv", "shape"),
         ("measure movie.tif --labels keys.tif -o table.csv --unit nm", "no spacing"),
     ],

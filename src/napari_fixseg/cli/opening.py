@@ -30,29 +30,32 @@ class Opening:
     def __init__(self, job: Job, source: InputFiles, say: Callable[[str], None]) -> None:
         self.command, self.options, self.source, self.say = job.command, job.options, source, say
         self.files = {name: path for name, path in source.files.items() if ending(path) != PROJECT}
-        self.project, self.position = (project := self._project()), source.position
-        if project and project.link and self.position is None:
-            self.position = project.link.position
-        stored = read_lineage(self.files["labels"]).along if "labels" in self.files else ""
-        letter = "TZ"[self.options["along_z"]] if "along_z" in self.options else stored
-        picture, link = self._picture(letter), None
+        self.project, self.position, masks = self._project(), source.position, self.files.get("labels")
+        if self.project and self.project.link and self.position is None:
+            self.position = self.project.link.position
+        stored = read_lineage(masks).along if masks else ""
+        along = "TZ"[self.options["along_z"]] if "along_z" in self.options else stored
+
+        picture, link = self._picture(along), None
         if job.command == "propagate" and len(picture.label_shape) == 2:  # before the labels' shape is blamed
             raise ValueError(f"{source} is a single image ({picture.axes}): this needs a movie or a z-stack.")
+        if job.command == "measure" and source.image and masks:  # their steps count where the image has none
+            picture = picture.calibrated(open_labels(masks, position=self.position, like=picture).steps | picture.steps)
         if source.image and PROJECT in map(ending, job.outputs):
             link = Link((source.image,), self.position, self.options.get("axes"), sample_of(picture.data, picture.axes))
+
         self.document = document = Document(picture, link=link)
-        if project:
-            for note in storage.restore(
-                document, project, model=job.command != "measure" and "model" not in self.files
-            ):
+        if self.project:
+            needs_model = job.command != "measure" and "model" not in self.files
+            for note in storage.restore(document, self.project, model=needs_model):
                 say(note)
-        if letter and letter in picture.axes:
-            document.set_image(picture, picture.axes.index(letter))
-        if project and "labels" not in source.files.keys() - self.files.keys():
-            document.labels = None  # it is given for its points, which are cut anew
-        if path := self.files.get("labels"):
-            along, copy = partial(self._chosen, path), job.command in ("segment", "find", "propagate")
-            use_labels(document, exchange.read_labels(document, path, self.position, plane_along=along, copy=copy))
+        if along and along in picture.axes:
+            document.set_image(picture, picture.axes.index(along))
+        if masks or "labels" not in source.files:
+            document.labels = None  # a project that is given for its points has them cut anew
+        if masks:
+            chosen, copy = partial(self._chosen, masks), job.command in ("segment", "find", "propagate")
+            use_labels(document, exchange.read_labels(document, masks, self.position, plane_along=chosen, copy=copy))
 
     def _project(self) -> Project | None:
         """That of --points, with the labels of that of --labels in place of its own."""
@@ -83,7 +86,10 @@ class Opening:
                 picture = picture.renamed("TYX")
         else:
             picture = project.image if project else open_labels(self.files["labels"], position=self.position)
-            picture = picture.renamed(axes.upper()) if axes else picture
+            axes = (axes or "").upper()
+            if axes and (len(set(axes)) < len(axes) or axes.replace("Z", "T") != picture.axes.replace("Z", "T")):
+                raise ValueError(f"--axes {axes} does not fit labels with the axes {picture.axes}.")
+            picture = picture.renamed(axes) if axes else picture
         stacks = [axis for axis in picture.axes if axis in "TZ" and picture.size(axis) > 1]
         if axes or not letter or len(stacks) != 1 or stacks == [letter]:
             return picture
@@ -136,6 +142,7 @@ class Opening:
         document = self.document
         if path := self.files.get("walls"):
             walls = open_labels(path, position=self.position, like=document.layout.picture)
+            check_shape(f"'{path}'", walls.data.shape, document.layout.shape)
             return document.attach(document.new_labels(WALLS, walls.data))
         if path := self.files.get("edges"):
             data = open_picture(path, position=self.position if len(positions(path)) > 1 else None).data

@@ -79,8 +79,8 @@ def as_viewed(own: Picture, viewed: Picture, *, keep_axes: bool = False) -> Pict
     if not keep_axes and own.data.shape == (squeezed := viewed.squeezed()).data.shape:
         viewed = viewed.with_roles()
         steps = {axis: step for axis, step in own.steps.items() if squeezed.axes[own.axes.index(axis)] == axis}
-        scale, units = zip(*((steps | viewed.steps).get(axis, (1.0, None)) for axis in viewed.axes), strict=True)
-        return replace(own, levels=shaped(own.levels, viewed.data.shape), axes=viewed.axes, scale=scale, units=units)
+        levels = shaped(own.levels, viewed.data.shape)
+        return replace(own, levels=levels, axes=viewed.axes).calibrated(steps | viewed.steps)
     if own.label_shape != viewed.label_shape:
         shapes = f"shape {tuple(viewed.data.shape)}, but '{own.name}' has {own.data.shape}"
         raise ValueError(f"The project was made on an image of {shapes}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -64,14 +64,15 @@ class Picture:
         """1 along an axis that it does not have."""
         return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
+    def calibrated(self, steps: Mapping[str, tuple[float, str]]) -> Picture:
+        """With these steps, and none along its other axes."""
+        scale, units = zip(*(steps.get(axis, (1.0, None)) for axis in self.axes), strict=True)
+        return replace(self, scale=scale, units=units)
+
     def renamed(self, axes: str) -> Picture:
         """With other letters for its stack axes, which lose their steps: one in time is none in depth."""
-        if len(axes) != len(self.axes) or [*map(axes.find, "YX")] != [*map(self.axes.find, "YX")]:
-            raise ValueError(f"The axes {axes} do not fit {self.axes}.")
-        kept = [new == old for new, old in zip(axes, self.axes, strict=True)]
-        scale = tuple(step if same else 1.0 for step, same in zip(self.scale, kept, strict=True))
-        units = tuple(unit if same else None for unit, same in zip(self.units, kept, strict=True))
-        return replace(self, axes=axes, scale=scale, units=units)
+        kept = {axis: step for axis, step in self.steps.items() if axes.find(axis) == self.axes.find(axis)}
+        return replace(self, axes=axes).calibrated(kept)
 
     def with_roles(self) -> Picture:
         """With T, then Z, for those of a viewer's axes that have no role (Q) and are longer than one."""
@@ -86,10 +87,8 @@ class Picture:
     def squeezed(self) -> Picture:
         """As a reader would give it: without axes of length one, and with a role for each of the others."""
         kept = [i for i, n in enumerate(self.data.shape) if n > 1 or self.axes[i] in "YX"]
-        letters = self.with_roles().axes
-        axes, scale, units = zip(*((letters[i], self.scale[i], self.units[i]) for i in kept), strict=True)
-        levels = tuple(arranged(level, kept) for level in self.levels)
-        return replace(self, levels=levels, axes="".join(axes), scale=scale, units=units)
+        axes, levels = self.with_roles().axes, tuple(arranged(level, kept) for level in self.levels)
+        return replace(self, levels=levels, axes="".join(axes[i] for i in kept)).calibrated(self.with_roles().steps)
 
     def overlaid(self, labels: Any) -> Picture:
         """Labels of this picture's shape without its channels, with its axes and calibration."""

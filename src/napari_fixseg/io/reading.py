@@ -57,13 +57,11 @@ def open_labels(path: str | Path, *, position: str | int | None = None, like: Pi
         axes = axes.replace("C", "T")  # tifffile saves three or four frames as the planes of a colour image
     elif "C" in axes:
         raise ValueError(f"'{path}' has channels (axes {axes}, shape {data.shape}), and labels have none.")
-    steps = picture.steps | (like or picture).steps
-    scale, units = zip(*(steps.get(axis, (1.0, None)) for axis in axes), strict=True)
     if data.dtype not in (np.uint8, np.uint16):
         read = data.read
         data = LazyArray(data.shape, np.int32, lambda box: as_ids(read(box), f"The labels in '{path}'"))
     data.reopen = partial(_reopened_labels, path.absolute(), position, like)
-    return Picture((data,), axes, scale, units, picture.name)
+    return Picture((data,), axes, (), (), picture.name).calibrated(picture.steps | (like or picture).steps)
 
 
 def frames_in(folder: Path) -> list[Path]:

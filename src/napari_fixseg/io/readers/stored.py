@@ -114,15 +114,8 @@ def as_picture(stored: StoredImage, name: str, axes: str | None = None) -> Pictu
         axes = axes.replace("S", "C")
     check_size(shape, axes)
     stored = tidied(replace(stored, axes=axes))
-    steps = [stored.steps.get(axis) for axis in stored.axes]
     channels = stored.levels[0].shape[stored.axes.index("C")] if "C" in stored.axes else 0
-    return Picture(
-        tuple(stored.levels),
-        stored.axes,
-        tuple(step[0] if step else 1.0 for step in steps),
-        tuple(step[1] if step else None for step in steps),
-        name,
-        tuple(stored.channel_names) if len(stored.channel_names) == channels and all(stored.channel_names) else (),
-        stored.imagej_step,
-        stored.maybe_frames and stored.axes == "CYX",
-    )
+    names = tuple(stored.channel_names) if len(stored.channel_names) == channels and all(stored.channel_names) else ()
+    maybe_frames = stored.maybe_frames and stored.axes == "CYX"
+    picture = Picture(tuple(stored.levels), stored.axes, (), (), name, names, stored.imagej_step, maybe_frames)
+    return picture.calibrated(stored.steps)
