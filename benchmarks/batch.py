@@ -3,7 +3,7 @@
 batch.py workers     a batch on two workers against one, with one thread each
 batch.py commands    each command against its function on arrays in memory
 batch.py memory      the peak of `propagate` on a movie and on one ten times as long
-batch.py slides      the peak of `find` on slides of 2,048², 4,096² and 8,192²
+batch.py slides      the peak of `find` on slides of 4,096², 8,192² and 16,384²
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ def memory(_: int, frames: int) -> None:
 
 def slides(*_: int) -> None:
     block, labels, _centres = cells(1024, 256)
-    for across in (2, 4, 8):
+    for across in (4, 8, 16):
         tifffile.imwrite("slide.tif", np.tile(block, (across, across)), tile=(512, 512), compression="zlib")
         examples = np.pad((labels * np.isin(labels, (20, 40, 60))).astype(np.uint8), (0, 1024 * (across - 1)))
         tifffile.imwrite("examples.tif", examples, tile=(512, 512), compression="zlib")
