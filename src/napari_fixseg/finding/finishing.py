@@ -16,7 +16,7 @@ from ..settings import CutSettings
 from .kind import Kind
 
 SURE = 1.5  # pixels whose logit is past this stay as the network has them
-LENGTH = 1.0  # the cost of one zoomed pixel of outline where there is no edge, in log-odds
+LENGTH = 0.3  # the cost of one zoomed pixel of outline where there is no edge, in log-odds
 STEP = 1.5  # zoomed pixels along the flow, which takes a pixel at a contact well into its own object
 
 

@@ -10,18 +10,19 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ..features.contrast import Contrast
-from ..features.masks import CroppedMask, filled, girth
+from ..features.masks import CroppedMask, filled, girth, signed_distance
 from ..features.plane import Plane
 from ..features.window import Box, Window, corners
 from ..features.zooming import warped, zoomed
 from ..nets.finder import GIRTH, MOST_ZOOM, STRIDE, FinderNet, Likeness, finder_input
-from ..nets.proposals import Proposals, likeness_of, propose
+from ..nets.proposals import Examples, Proposals, propose, study, without_examples
 
-MOST_EXAMPLES = 24  # more add nothing to the description; of the rejected, the latest are used
+MOST_EXAMPLES = 16  # more add nothing to the description; of the rejected, the latest are used
 LEAST_GIRTH, MOST_GIRTH = 2.5, 2000  # pixels
 MOST_SIZE_RATIO = 25
 SIDES = 128, 256  # the least and the most, of an example's zoomed window
 HOLLOW = 1.1  # the area within an outline, over that of the mask
+TRUST, MOST_GENEROSITY = 0.8, 2.0  # in how the examples are drawn; log-odds
 REJECTION = 12.0  # log-odds, against a find that looks just like a rejected one
 
 
@@ -33,6 +34,7 @@ class Kind:
     likeness: Likeness
     accepted: np.ndarray  # the examples' looks
     rejected: np.ndarray
+    generosity: float = 0.0  # added to the logits, so that outlines lie as far out as the examples' do
     hollow: bool = False  # the examples have holes, so those in a find are not filled
 
     def look(self, image: Plane, box: Box) -> tuple[Proposals, np.ndarray]:
@@ -42,7 +44,7 @@ class Kind:
         if len(self.accepted) and len(self.rejected):
             good, bad = (cdist(found.looks, some).min(1) for some in (self.accepted, self.rejected))
             scores = scores - REJECTION * np.maximum((good - bad) / (good + bad + 1e-9), 0) ** 0.5
-        return found, expit(scores) * self.contrast.mix.any()
+        return found._replace(logits=found.logits + self.generosity), expit(scores) * self.contrast.mix.any()
 
     def without(self, image: Plane, rejected: Sequence[CroppedMask]) -> Kind:
         """Less inclined to what is more like the rejected objects than like the examples."""
@@ -76,8 +78,7 @@ def kind_of(net: FinderNet, image: Plane, examples: Sequence[CroppedMask]) -> Ki
 
 def any_kind(net: FinderNet, zoom: float, contrast: Contrast) -> Kind:
     """What the network takes for the main kind of object, or was taught."""
-    likeness, none = likeness_of(net, [], [])
-    return Kind(net, zoom, contrast, likeness, none, none)
+    return Kind(net, zoom, contrast, without_examples(net), np.empty(0), np.empty(0))
 
 
 def _described(
@@ -93,6 +94,18 @@ def _described(
         corner = (np.array([window.top, window.left]) + 0.5) / zoom - 0.5 - (corners(one.box)[0] - 1)
         matrix = np.c_[np.eye(2) / zoom, corner[::-1]]
         masks.append(warped(np.pad(one.mask, 1).astype(np.float32), matrix, (side, side)) > 0.5)
-    likeness, looks = likeness_of(net, [finder_input(patch, contrast) for patch in patches], masks)
+    seen = study(net, [finder_input(patch, contrast) for patch in patches], masks)
     hollow = np.median([filled(one.mask).sum() / one.area for one in examples]) > HOLLOW
-    return Kind(net, zoom, contrast, likeness, looks, looks[:0], bool(hollow))
+    return Kind(net, zoom, contrast, seen.likeness, seen.looks, np.empty(0), _generosity(seen, masks), bool(hollow))
+
+
+def _generosity(seen: Examples, masks: Sequence[np.ndarray]) -> float:
+    """By how much the logits must rise for the finder to draw the examples as large as they are."""
+    rises = []
+    for mask, logits, halved in zip(masks, seen.logits, seen.labels, strict=True):
+        if mask.any():
+            labels = halved.repeat(2, 0).repeat(2, 1)
+            own = np.bincount(labels[mask], minlength=2)[1:].argmax() + 1
+            near = (signed_distance(mask) > -3) & (mask | (labels == 0) | (labels == own))
+            rises.append(np.sort(-logits[near])[min(mask.sum(), near.sum() - 1)])
+    return TRUST * float(np.clip(rises or 0, -MOST_GENEROSITY, MOST_GENEROSITY).mean())

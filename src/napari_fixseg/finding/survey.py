@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -12,11 +15,29 @@ from ..features.plane import Plane
 from ..features.window import Box
 from ..features.zooming import zoomed
 from ..nets.finder import GIRTH, MOST_ZOOM, STRIDE, FinderNet
+from ..settings import FIND_THRESHOLD
 from .kind import Kind, any_kind
 
-SIDE = 224  # of each look, in zoomed pixels
+SIDE = 224  # of each view, in zoomed pixels
 OVERVIEW = 256
 FIRST_ZOOM, LAST_ZOOM, ZOOM_STEP = 2.0, 0.04, 2.2
+DOUBT = 30  # zoomed pixels of girth that count as wrong in every view, so that one lucky find does not win
+FAMILIAR = 1.15  # in favour of the size that was taught
+
+
+class View(NamedTuple):
+    """What the finder sees at one zoom."""
+
+    kind: Kind
+    girths: np.ndarray  # in zoomed pixels
+    confidences: np.ndarray
+    looks: np.ndarray
+
+    @property
+    def clarity(self) -> float:
+        """Its mean confidence. At the wrong zoom it finds parts or clumps, and doubts them."""
+        weights = self.confidences * self.girths
+        return float(weights @ self.confidences / (weights.sum() + DOUBT))
 
 
 class Survey:
@@ -27,34 +48,36 @@ class Survey:
         overview = zoomed(image, self.scale, (rows, cols))
         self.detail = response(Contrast.of([overview])(overview)[:1], "step") ** 2 * overview.valid
 
-    def box(self, zoom: float) -> Box:
+    def view(self, zoom: float) -> View:
+        box = self._busiest(zoom)
+        kind = any_kind(self.net, zoom, Contrast.of([zoomed(self.image, zoom, box)]))
+        found, confidences = kind.look(self.image, box)
+        return View(
+            kind, np.array([2 * girth(one.mask) for one in masks_of(found.labels).values()]), confidences, found.looks
+        )
+
+    def _busiest(self, zoom: float) -> Box:
         """The part of the zoomed image that has the most in it."""
-        reach = max(1, round(SIDE / zoom * self.scale))
+        reach, shape = max(1, round(SIDE / zoom * self.scale)), np.multiply(self.image.shape, zoom)
         busy = cv2.blur(self.detail, (reach, reach), borderType=cv2.BORDER_CONSTANT)
         middle = (np.array(np.unravel_index(busy.argmax(), busy.shape)) + 0.5) / self.scale * zoom
-        sides = np.minimum(SIDE, STRIDE * np.ceil(np.multiply(self.image.shape, zoom) / STRIDE + 1e-9)).clip(2 * STRIDE)
-        firsts = np.minimum(middle - sides / 2, np.multiply(self.image.shape, zoom) - sides).clip(0)
+        sides = np.clip(STRIDE * np.ceil(shape / STRIDE), 2 * STRIDE, SIDE)
+        firsts = np.minimum(middle - sides / 2, shape - sides).clip(0)
         rows, cols = (slice(int(first), int(first) + int(side)) for first, side in zip(firsts, sides, strict=True))
         return rows, cols
 
-    def look(self, zoom: float) -> tuple[Kind, np.ndarray, np.ndarray]:
-        """The kind at this zoom, and the sizes in pixels and the confidences of what it finds."""
-        box = self.box(zoom)
-        kind = any_kind(self.net, zoom, Contrast.of([zoomed(self.image, zoom, box)]))
-        found, confidences = kind.look(self.image, box)
-        return kind, np.array([2 * girth(one.mask) / zoom for one in masks_of(found.labels).values()]), confidences
-
 
 def main_kind(net: FinderNet, image: Plane) -> Kind:
-    survey, zoom, looks = Survey(net, image), FIRST_ZOOM, list[tuple[Kind, np.ndarray, np.ndarray]]()
-    while not looks or (zoom >= LAST_ZOOM and zoom * max(image.shape) >= SIDE / 3):
-        looks.append(survey.look(zoom))
-        zoom /= ZOOM_STEP
-    kind, sizes, confidences = max(
-        looks, key=lambda look: (np.maximum(look[2] - 0.5, 0) * look[1] * look[0].zoom).sum()
+    survey, zooms = Survey(net, image), [FIRST_ZOOM]
+    familiar = min(GIRTH / net.taught_girth, MOST_ZOOM) if net.taught_girth else 0
+    if familiar:  # the same ladder, with a rung there
+        zooms = [familiar * ZOOM_STEP ** int(np.log(MOST_ZOOM / familiar) / np.log(ZOOM_STEP))]
+    while zooms[-1] / ZOOM_STEP >= max(min(LAST_ZOOM, familiar / 2 or 1), SIDE / 3 / max(image.shape)):
+        zooms.append(zooms[-1] / ZOOM_STEP)
+    best = max(
+        map(survey.view, zooms), key=lambda view: view.clarity * FAMILIAR ** np.isclose(view.kind.zoom, familiar)
     )
-    sure = confidences > 0.5
-    if not sure.any():
-        return kind
-    size = np.exp(np.average(np.log(sizes[sure]), weights=confidences[sure]))
-    return any_kind(net, min(GIRTH / size, MOST_ZOOM), kind.contrast)
+    if not (sure := best.confidences > FIND_THRESHOLD).any():
+        return best.kind
+    size = np.exp(np.average(np.log(best.girths[sure]), weights=best.confidences[sure])) / best.kind.zoom
+    return replace(best.kind, zoom=min(GIRTH / size, MOST_ZOOM), accepted=best.looks[sure])

@@ -10,7 +10,7 @@ import torch
 
 from .clicks import as_batch
 from .device import half_precision
-from .finder import FinderNet, Likeness
+from .finder import Answer, FinderNet, Likeness
 
 
 class Proposals(NamedTuple):
@@ -23,24 +23,43 @@ class Proposals(NamedTuple):
     looks: np.ndarray  # for each object, its mean features
 
 
+class Examples(NamedTuple):
+    """What the finder makes of some examples, each in a window of its own."""
+
+    likeness: Likeness
+    looks: np.ndarray
+    logits: np.ndarray  # its own answer in each window
+    labels: np.ndarray
+
+
 @torch.inference_mode()
-def likeness_of(
-    net: FinderNet, inputs: Sequence[np.ndarray], masks: Sequence[np.ndarray]
-) -> tuple[Likeness, np.ndarray]:
-    """Of examples, each in a window of its own; and their looks. With none, the main kind of object is meant."""
-    device = next(net.parameters()).device
-    described = torch.zeros(0, net.described, device=device)
-    if inputs:
-        with half_precision(device):
-            shapes = torch.from_numpy(np.stack(masks)[:, None]).to(device)
-            described = net.describe(net.encode(as_batch(inputs, net)), shapes)[:, 0]
-    likeness = net.likeness(described[None], torch.ones_like(described[None, :, 0]))
-    return likeness, net.bodies(described)[0].cpu().numpy()
+def study(net: FinderNet, inputs: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> Examples:
+    batch = as_batch(inputs, net)
+    with half_precision(batch.device):
+        levels = net.encode(batch)
+        described = net.describe(levels, torch.from_numpy(np.stack(masks)[:, None]).to(batch.device)).transpose(0, 1)
+        code, features = likeness = net.likeness(described, torch.ones_like(described[..., 0]))
+        answer = net(levels, Likeness(code.expand(len(batch), -1), [one.expand(len(batch), -1) for one in features]))
+    return Examples(
+        likeness, *(one.cpu().numpy() for one in (net.bodies(described)[0][0], answer.logits, _labels(answer)))
+    )
+
+
+@torch.inference_mode()
+def without_examples(net: FinderNet) -> Likeness:
+    """What means the main kind of object, or that which was taught."""
+    nothing = torch.zeros(1, 0, net.described, device=next(net.parameters()).device)
+    return net.likeness(nothing, nothing[..., 0])
 
 
 @torch.inference_mode()
 def propose(net: FinderNet, inputs: np.ndarray, likeness: Likeness) -> Proposals:
-    with half_precision(next(net.parameters()).device):
-        logits, flows, groups, scores, looks = net(net.encode(as_batch([inputs], net)), likeness)
-    labels = groups.painted((inputs.shape[1] // 2, inputs.shape[2] // 2)).int()
-    return Proposals(*(one.cpu().numpy() for one in (logits[0], flows[0].permute(1, 2, 0), labels, scores, looks)))
+    batch = as_batch([inputs], net)
+    with half_precision(batch.device):
+        answer = net(net.encode(batch), likeness)
+    parts = answer.logits[0], answer.flows[0].permute(1, 2, 0), _labels(answer)[0], answer.scores, answer.looks
+    return Proposals(*(one.cpu().numpy() for one in parts))
+
+
+def _labels(answer: Answer) -> torch.Tensor:
+    return answer.groups.painted(answer.logits[:, ::2, ::2].shape).int()
