@@ -13,11 +13,9 @@ import zarr
 from napari.components import ViewerModel
 
 from napari_fixseg import layers
+from napari_fixseg.document.segmentation import Origin, Record
 from napari_fixseg.features.masks import masks_of
-from napari_fixseg.layers.axes import Geometry, full_data
-from napari_fixseg.layers.ledger import Ledger
-from napari_fixseg.layers.state import remembered
-from napari_fixseg.timelapse.tracks import Row
+from napari_fixseg.layers.session import view_of
 
 DISC = np.hypot(*np.indices((41, 41)) - 20) < 20
 
@@ -32,7 +30,8 @@ def blank(viewer, path, shape, levels):
     for level in range(levels):
         group.create_array(str(level), shape=tuple(n >> level for n in shape), chunks=chunks, dtype="u2")
     image = layers.open_image(viewer, path)
-    return image, viewer.add_layer(Geometry(image).new_labels())
+    document = view_of(image).document
+    return image, document.attach(document.new_labels())
 
 
 def scatter(plane, count):
@@ -44,18 +43,15 @@ def scatter(plane, count):
 def movie(viewer, folder, frames):
     image, labels = blank(viewer, folder / "movie.zarr", (frames, 1024, 1024), 1)
     plane = scatter(np.zeros((1024, 1024), np.int32), 50)
-    sums = {label: piece.checksum for label, piece in masks_of(plane).items()}
+    carried = {label: Record(Origin.PROPAGATION, axis=0).showing(mask) for label, mask in masks_of(plane).items()}
     for frame in range(frames):
-        labels.data[frame] = plane
-    rows = [Row(frame, label, frame == 0, checksum=one) for frame in range(frames) for label, one in sums.items()]
-    for some in (rows[: len(sums)], rows):  # before and after a run of Propagate
-        remembered(labels, Ledger).record(Geometry(image), ((0, 0),), some)
+        labels.data[frame], labels.records[frame,] = plane, carried if frame else {}
     return image, f"{frames} frames of 1024 x 1024, 50 objects"
 
 
 def slide(viewer, folder, side):
     image, labels = blank(viewer, folder / "slide.zarr", (side, side), 6)
-    scatter(full_data(labels), 200)
+    scatter(labels.data, 200)
     return image, f"{side} x {side}, 200 objects"
 
 

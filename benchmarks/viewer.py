@@ -1,6 +1,7 @@
 """Speed and memory in a real napari window, on generated pictures. Needs a display.
 
 viewer.py clicks    one click through the function, the layer function and the widget
+viewer.py crowd     a Live click among 10 clicked objects and among 10,000, on the same image
 viewer.py slide     the same on a lazy 30,000² slide against a 512² array, and the memory that it adds
 viewer.py stalls    the longest pause of the event loop during each job, beside what napari's own actions take
 viewer.py memory    memory over 2,000 clicks of the mouse on the canvas
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import os
 import subprocess
 import sys
 import tempfile
@@ -67,7 +69,9 @@ def spin(until: Callable[[], object] | float, first: Callable[[], object] = lamb
 
 
 def dock(viewer: napari.Viewer, name: str) -> Any:
-    return viewer.window.add_plugin_dock_widget("napari-fixseg", name)[1]
+    widget = viewer.window.add_plugin_dock_widget("napari-fixseg", name)[1]
+    widget.session.live = False  # but where a part switches it on
+    return widget
 
 
 def press(widget: Any, button: Any) -> np.ndarray:
@@ -75,18 +79,18 @@ def press(widget: Any, button: Any) -> np.ndarray:
     return spin(lambda: not widget.runner.busy, button.click)
 
 
-def until_written(widget: Any) -> float:
-    """Milliseconds from Segment until the labels are in the layer. Drawing them is the graphics card's part."""
+def until_written(widget: Any, action: Callable[[], object], labels: Any, at: tuple[int, ...]) -> float:
+    """Milliseconds until there is an object at a pixel, and its layers are up to date. Drawing them is not counted."""
     ended: list[float] = []
 
-    def note() -> None:
-        if not widget.runner.busy:
+    def note(_changes: object) -> None:
+        if labels is None or (labels.data[0] if labels.multiscale else labels.data)[at]:
             ended.append(time.perf_counter())
 
-    widget.runner.busy_changed.connect(note)
+    (listeners := widget.view.document.history.listeners).append(note)
     start = time.perf_counter()
-    press(widget, widget.segment_button)
-    widget.runner.busy_changed.disconnect(note)
+    spin(lambda: ended and not widget.runner.busy, action)
+    listeners.remove(note)
     return 1e3 * (ended[-1] - start)
 
 
@@ -106,7 +110,7 @@ def three_ways(data: Any, centres: np.ndarray, **options: Any) -> dict[str, floa
         viewer.scene.camera.center, viewer.scene.camera.zoom = point, 1
         spin(0.1)
         if way == "widget":
-            return until_written(widget)
+            return until_written(widget, widget.segment_button.click, widget.labels.value, tuple(point.astype(int)))
         return median_ms(partial(layers.segment, image, widget.points, widget.labels.value), 1)
 
     click("widget")
@@ -134,6 +138,26 @@ def clicks() -> None:
     for side in (512, 4096):
         image, _, centres = cells(side, (side // 72) ** 2)
         show(f"{side}², ms", three_ways(image, np.random.default_rng(0).permutation(centres)))
+
+
+def crowd() -> None:
+    """From the click until its outline is in the layer, with every other object cut from a point of its own."""
+    warm_up()
+    image, _, centres = cells(7300, 10_100)
+    centres = np.random.default_rng(0).permutation(centres)
+    for count in (10, 10_000):
+        viewer, times = napari.Viewer(), []
+        layer = viewer.add_image(image)
+        labels = layers.segment(layer, layers.fixations(layer, centres[:count]), passes=0)
+        widget = dock(viewer, "Segment")
+        widget.session.live = True
+        spin(1)
+        for point in centres[-REPEATS:]:
+            viewer.scene.camera.center, viewer.scene.camera.zoom = point, 1
+            spin(0.3)
+            times.append(until_written(widget, partial(widget.click, point), labels, tuple(point.astype(int))))
+        print(f"among {count:,} objects: {np.median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})", flush=True)
+        viewer.close()
 
 
 def slide() -> None:
@@ -196,7 +220,7 @@ def pauses() -> Iterator[tuple[str, np.ndarray]]:
     assert given[-1].any()
     viewer.layers[1].paint((FRAMES - 1, 5, 5), 1)
     yield "Propagate again, after a stroke", press(timelapse, timelapse.propagate_button)
-    yield "Refine, which adds two layers", press(timelapse, timelapse.refine_button)
+    yield "Refine, which adds a layer", press(timelapse, timelapse.refine_button)
     yield "napari alone: drawing the view", spin(0.5, partial(setattr, viewer.scene.camera, "zoom", 0.9))
     yield "napari alone: adding a Points layer", spin(0.5, viewer.add_points)
     yield "napari alone: adding a Labels layer", spin(0.5, partial(viewer.add_labels, np.zeros_like(given)))
@@ -217,7 +241,7 @@ def memory(count: int = 2000) -> None:
     image, _, centres = cells(256, 9)
     viewer.add_image(image)
     widget = dock(viewer, "Segment")
-    widget.live.click()
+    widget.session.live = True
     spin(0.5)
     viewer.fit_to_view()
     canvas = next(one for one in widget.window().findChildren(QWidget) if isinstance(one, BaseCanvasBackend))
@@ -278,7 +302,9 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"clicks": clicks, "slide": slide, "stalls": stalls, "memory": memory, "movies": movies, "start": start}
+    parts = {part.__name__: part for part in (clicks, crowd, slide, stalls, memory, movies, start)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
-    parts[parser.parse_args().part]()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FIXSEG_RECOVERY"] = scratch
+        parts[parser.parse_args().part]()

@@ -3,6 +3,8 @@
 Run `python docs/screenshots.py`, or without a display `xvfb-run -a -s "-screen 0 1366x768x24" python ...`.
 """
 
+import os
+import tempfile
 from pathlib import Path
 
 import napari
@@ -48,16 +50,20 @@ def main():
     viewer.dims.set_current_step(0, 0)
     viewer.fit_to_view()
     truth = nuclei_movie()[1][0]
-    layers.fixations(movie, np.insert(ndimage.center_of_mass(truth, truth, range(1, 10)), 0, 0, axis=1))
-    press(tools, tools.segment.segment_button)
+    layers.fixations(movie, np.insert(ndimage.center_of_mass(truth, truth, range(1, 4)), 0, 0, axis=1))
+    press(tools, tools.segment.finder.find_button)
     save(viewer, "segment", LAYER_LIST)
 
+    press(tools, tools.segment.finder.complete_button)
+    tools.tabs.setCurrentIndex(0)
     press(tools, tools.timelapse.propagate_button)
     viewer.dims.set_current_step(0, 20)
     save(viewer, "propagate", LAYER_LIST)
 
-    tools.measure.axes.pixel.setValue(0.3)
-    tools.measure.axes.step.setValue(300)
+    for box, text in ((tools.measure.axes.pixel, "0.3 µm"), (tools.measure.axes.step, "5 min")):
+        box.setText(text)
+        box.editingFinished.emit()
+    settle(tools)
     tools.tabs.setCurrentIndex(2)
     settle(tools)
     save(viewer, "overview")
@@ -66,4 +72,6 @@ def main():
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FIXSEG_RECOVERY"] = scratch
+        main()

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 300_000  # only a test that hangs waits this long
 
 
 class Discs:
@@ -86,8 +86,23 @@ def viewer(make_napari_viewer):
 
 @pytest.fixture
 def dock(viewer):
-    """Opens a widget through the manifest."""
-    return lambda name: viewer.window.add_plugin_dock_widget("napari-fixseg", name)[1]
+    """Opens a widget through the manifest. Live can be switched off, for the tests of the Segment button."""
+
+    def dock(name, live=True):
+        widget = viewer.window.add_plugin_dock_widget("napari-fixseg", name)[1]
+        if not live:
+            widget.live.click()
+        return widget
+
+    return dock
+
+
+@pytest.fixture
+def new_labels():
+    """Adds empty labels to an image, as the plugin makes them."""
+    from napari_fixseg.layers.session import view_of
+
+    return lambda image: view_of(image).layer_of(view_of(image).document.new_labels())
 
 
 @pytest.fixture

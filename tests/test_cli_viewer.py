@@ -37,7 +37,7 @@ def movie(tmp_path, monkeypatch, discs):
 
 @pytest.mark.parametrize("edges", ["Learned", "Filter: step"])
 def test_the_widgets_points_and_settings_replay_on_a_movie(viewer, dock, press, edges):
-    image, widget = layers.open_image(viewer, "movie.tif"), dock("Segment")
+    image, widget = layers.open_image(viewer, "movie.tif"), dock("Segment", live=False)
     points = layers.fixations(image, POINTS, IDS)
     widget.edges.setCurrentText(edges)
     widget.settings["smoothness"].value, widget.settings["passes"].value = 20, 3
@@ -86,8 +86,9 @@ def test_a_projects_model_and_keyframes_replay(headless):
     assert np.array_equal(replay("propagate movie.tif --labels work.fixseg -o after.fixseg"), cells.data)
     assert open_project("after.fixseg")[0].model.fingerprint == model.fingerprint
 
-    opened = layers.open_project(type(headless)(), "after.fixseg")
+    opened = layers.open_project(other := type(headless)(), "after.fixseg")
     assert np.array_equal(opened.labels.data, cells.data)
+    assert opened.points in other.layers
     assert opened.points.data.tolist() == POINTS
     assert layers.tracks(opened.image, opened.labels).table.equals(layers.tracks(image, cells).table)
 

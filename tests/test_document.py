@@ -12,7 +12,7 @@ import tifffile
 
 import napari_fixseg as fs
 from napari_fixseg.document import storage
-from napari_fixseg.document.editing import Kind, click, paint, set_points
+from napari_fixseg.document.editing import Click, click, paint, set_points
 from napari_fixseg.document.exchange import read_labels, write_labels
 from napari_fixseg.document.records_file import pack
 from napari_fixseg.document.recovery import Keeper, abandoned
@@ -43,9 +43,9 @@ def fill(document, labels, frame, label, value):
 def state(document):
     """All that a project holds of the work, in a form that can be compared."""
     own = [
-        (one.name, np.asarray(one.data).tobytes(), {name: array.tolist() for name, array in pack(one).items()})
+        (np.asarray(one.data, np.int32).tobytes(), {name: array.tolist() for name, array in pack(one).items()})
         for one in document.segmentations
-        if one.edited or np.any(one.data)
+        if one.records or np.any(one.data)
     ]
     points = document.points
     return own, points.coordinates.tolist(), points.ids.tolist(), document.settings, document.threshold
@@ -270,10 +270,10 @@ class Walk:
         paint(self.document, self.labels, (frame, *np.mgrid[box[1:]]), label)
 
     def click(self):
-        kind, at = self.random.choices(list(Kind), [5, 2, 2, 1])[0], self.place(10)
+        kind, at = self.random.choices(list(Click), [5, 2, 2, 1])[0], self.place(10)
         under = self.labels.data[at]
-        if (kind is not Kind.REMOVE or under) and at not in map(tuple, self.document.points.coordinates):
-            if kind is not Kind.SAME:  # these ask for the object to be cut afresh, or to go
+        if (kind is not Click.REMOVE or under) and at not in map(tuple, self.document.points.coordinates):
+            if kind is not Click.SAME:  # these ask for the object to be cut afresh, or to go
                 self.painted[at[0]][self.painted[at[0]] == under] = 0
             click(self.document, at, kind)
 

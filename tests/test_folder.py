@@ -39,7 +39,7 @@ def test_a_folder_gives_labels_projects_and_one_table_and_a_bad_file_fails_alone
 def test_a_rerun_keeps_corrections_and_counts_them(folder, discs, threshold):
     first = apply_to_folder(folder, folder / "out", threshold=0.3).projects[0]
     document, _ = storage.open_project(first)
-    editing.click(document, discs.centres[0], editing.Kind.REMOVE)
+    editing.click(document, discs.centres[0], editing.Click.REMOVE)
     storage.save(document, first)
     corrected = first.read_bytes()
     _, table, failures = apply_to_folder(folder, folder / "out", threshold=threshold)

@@ -14,9 +14,10 @@ from hypothesis.extra.numpy import basic_indices
 import napari_fixseg as fs
 from napari_fixseg import arrays
 from napari_fixseg.arrays import tiles
+from napari_fixseg.document import layout
 from napari_fixseg.features import nearby
 from napari_fixseg.features.plane import Plane
-from napari_fixseg.layers import slide
+from napari_fixseg.layers.unpromised import Pyramid
 
 SHAPE = (2, 21, 17)
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -40,8 +41,8 @@ def test_every_level_of_a_pyramid_holds_what_numpy_would(steps):
     with pytest.MonkeyPatch.context() as patch:
         for module, name, value in ((tiles, "CHUNK", 8), (arrays, "CHUNK", 8), (tiles, "HOT_BYTES", 1500)):
             patch.setattr(module, name, value)
-        patch.setattr(slide, "COARSEST", 6)
-        levels, truth = slide.Pyramid.of(SHAPE, np.int32, (1, 2)), np.zeros(SHAPE, np.int32)
+        patch.setattr(layout, "COARSEST", 6)
+        levels, truth = Pyramid.of(layout._pyramid(SHAPE, np.int32, (1, 2))), np.zeros(SHAPE, np.int32)
         rng = np.random.default_rng(0)
         for written, read in steps:
             levels[0][written] = truth[written] = rng.integers(0, 4, np.shape(truth[written]))

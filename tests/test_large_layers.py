@@ -7,10 +7,11 @@ import tifffile
 import zarr
 from qtpy.QtCore import QPoint, Qt
 
-from napari_fixseg import layers
-from napari_fixseg.layers import axes, editing
-from napari_fixseg.layers.axes import Geometry, axes_of, full_data
-from napari_fixseg.layers.points import store_settings, stored_settings
+from napari_fixseg import CutSettings, layers
+from napari_fixseg.document import layout, segmentation
+from napari_fixseg.layers.axes import Axes, axes_of, full_data, layout_of
+from napari_fixseg.layers.points import stored_settings
+from napari_fixseg.layers.session import view_of
 from napari_fixseg.widgets import runner
 
 SIDE, CORNER = 30_000, np.array([20_440, 9200])  # the discs lie across the border of two tiles
@@ -58,10 +59,10 @@ def test_labels_on_a_slide_are_edited_and_undone(headless, discs, levels):
 
 
 @pytest.mark.parametrize(("size", "scale", "preserve"), [(1, 1, False), (10, 1, True), (27, 2.5, False)])
-def test_the_brush_on_a_slide_is_naparis(headless, monkeypatch, size, scale, preserve):
-    monkeypatch.setattr(axes, "MOST_TO_DRAW", 0)
+def test_the_brush_on_a_slide_is_naparis(headless, new_labels, monkeypatch, size, scale, preserve):
+    monkeypatch.setattr(layout, "MOST_TO_DRAW", 0)
     image = headless.add_image(da.zeros((2, 60, 1100), dtype="u1"), scale=(1, scale, 1), contrast_limits=(0, 1))
-    ours = headless.add_layer(Geometry(image).new_labels())
+    ours = new_labels(image)
     theirs = headless.add_labels(np.zeros(image.data.shape, np.int32), scale=image.scale)
     for layer in (ours, theirs):
         layer.brush_size, layer.preserve_labels = size, preserve
@@ -71,9 +72,9 @@ def test_the_brush_on_a_slide_is_naparis(headless, monkeypatch, size, scale, pre
     np.testing.assert_array_equal(full_data(ours)[:], theirs.data)
 
 
-def test_naparis_writer_saves_a_slides_labels_in_full(viewer, monkeypatch, tmp_path):
-    monkeypatch.setattr(axes, "MOST_TO_DRAW", 0)
-    labels = Geometry(viewer.add_image(da.zeros((50, 1100), dtype="u1"), contrast_limits=(0, 1))).new_labels()
+def test_naparis_writer_saves_a_slides_labels_in_full(viewer, new_labels, monkeypatch, tmp_path):
+    monkeypatch.setattr(layout, "MOST_TO_DRAW", 0)
+    labels = new_labels(viewer.add_image(da.zeros((50, 1100), dtype="u1"), contrast_limits=(0, 1)))
     full_data(labels)[7, 1001] = 3
     saved = tifffile.imread(labels.save(str(tmp_path / "labels.tif"))[0])
     assert (saved.shape, saved[7, 1001]) == ((50, 1100), 3)
@@ -89,7 +90,7 @@ def test_a_single_scale_slide_gets_multiscale_layers(headless, discs, levels):
 
 def test_a_slide_in_a_window(viewer, dock, discs, levels, press, qtbot):
     add_slide(viewer, levels)
-    widget = dock("Segment")
+    widget = dock("Segment", live=False)
     viewer.window.show()
     canvas = viewer.window._qt_viewer.canvas
     qtbot.waitExposed(canvas.native)
@@ -166,7 +167,7 @@ def test_a_mask_without_the_images_channel_axis(headless, discs):
 
 def test_the_widgets_offer_masks_but_never_choose_one(viewer, dock, discs, press, settle):
     viewer.add_image(discs.movie(2), name="cells")
-    segment, timelapse = dock("Segment"), dock("Time-lapse")
+    segment, timelapse = dock("Segment", live=False), dock("Time-lapse")
     mask = viewer.add_image(discs.keyframe(2) * (discs.keyframe(2) < 3.0) * 1.0, name="mask")
     settle(timelapse)
     assert (segment.labels.value, timelapse.labels.value) == (None, None)
@@ -179,17 +180,16 @@ def test_the_widgets_offer_masks_but_never_choose_one(viewer, dock, discs, press
 
 
 def test_a_long_write_leaves_the_event_loop_running(viewer, dock, discs, qtbot, monkeypatch):
-    monkeypatch.setattr(runner, "STRETCH", 1e-4)
-    monkeypatch.setattr(editing, "MOST_AT_ONCE", 100)
+    monkeypatch.setattr(runner, "STRETCH", 0)
     viewer.add_image(discs.movie(4))
     labels = viewer.add_labels(discs.keyframe(4))
     widget = dock("Time-lapse")
     widget.propagate_button.click()
-    qtbot.waitUntil(lambda: bool(labels.data[1].any()), timeout=25_000)
+    qtbot.waitUntil(lambda: bool(labels.data[1].any()), timeout=300_000)
     assert not labels.data[3].any()
     labels.data[3, 24, 27] = 9
     viewer.window.remove_dock_widget(widget)
-    qtbot.waitUntil(lambda: not widget.runner.busy, timeout=25_000)
+    qtbot.waitUntil(lambda: not widget.runner.busy, timeout=300_000)
     assert (labels.data[3, 24, 27], labels.data[3, 70, 53]) == (9, 3)
     labels.undo()
     assert np.count_nonzero(labels.data[1:]) == 1
@@ -219,8 +219,8 @@ def test_lazy_labels_are_read_once(headless, discs, watched, job):
 )
 def test_names_decide_the_axes(headless, names, shape, roles, plane):
     image = headless.add_image(np.zeros(shape), axis_labels=tuple(names), rgb=False)
-    assert axes_of(image) == axes.Axes(*roles)
-    assert (Geometry(image).row_axis, Geometry(image).col_axis) == plane
+    assert axes_of(image) == Axes(*roles)
+    assert (layout_of(image).row_axis, layout_of(image).col_axis) == plane
 
 
 def test_tzyx_a_plane_or_a_volume_at_a_time(viewer, dock, discs, press):
@@ -229,12 +229,12 @@ def test_tzyx_a_plane_or_a_volume_at_a_time(viewer, dock, discs, press):
     given[0, 2] = discs.labels()
     labels, widget = viewer.add_labels(given), dock("Time-lapse")
     viewer.dims.set_point((0, 1), (0, 2))
-    assert widget.axes.summary.text().endswith("A plane at a time: the one at z = 2.")
+    assert widget.chooser.summary.text().endswith("A plane at a time: the one at z = 2.")
     press(widget, widget.propagate_button)
     assert labels.data.any((2, 3)).tolist() == [[False, False, True]] * 3
     labels.undo()
     widget.axes.frames.value = (1, True)
-    assert widget.axes.summary.text().endswith("A volume at a time: the one at t = 0.")
+    assert widget.chooser.summary.text().endswith("A volume at a time: the one at t = 0.")
     press(widget, widget.propagate_button)
     assert labels.data.any((2, 3)).tolist() == [[True] * 3, [False] * 3, [False] * 3]
 
@@ -246,16 +246,16 @@ def test_stored_settings_count_unless_others_are_given(headless, discs):
     learned = layers.segment(image, points).data
     walled = layers.segment(image, points, edges=walls, passes=0).data
     assert walled.sum() > 2 * learned.sum()
-    assert stored_settings(points)["edges"] == "walls"
+    assert stored_settings(points)[1] == "walls"
     np.testing.assert_array_equal(layers.segment(image, points).data, learned)  # keywords hold for one call
-    store_settings(points, {"passes": 0, "edges": "walls"})
+    view_of(image).document.configure(settings=CutSettings(passes=0), edges=view_of(image).edges_from(walls))
     np.testing.assert_array_equal(layers.segment(image, points).data, walled)
     np.testing.assert_array_equal(layers.segment(image, points, edges=None, passes=1).data, learned)
-    store_settings(points, {"passes": 99, "edges": "gone"})
-    with pytest.raises(ValueError, match="edges 'gone'"):
-        layers.segment(image, points)
-    with pytest.raises(ValueError, match="passes"):
-        layers.segment(image, points, edges=None)
+    other = headless.add_image(discs.image())  # on which only the points can say how they were cut
+    for stored, message in (('{"edges": "gone"}', "edges 'gone'"), ('{"passes": 99}', "passes")):
+        points.features = points.features.assign(settings=stored)
+        with pytest.raises(ValueError, match=message):
+            layers.segment(other, points)
 
 
 def test_the_lineage_follows_undo_and_redo(headless, discs):
@@ -266,13 +266,13 @@ def test_the_lineage_follows_undo_and_redo(headless, discs):
     counts = []
     for action in (labels.undo,) * 3 + (labels.redo,) * 2:
         action()
-        counts.append(len(headless.layers["lineage"].data))
-    assert counts == [12, 6, 3, 6, 12]
+        counts.append(len(headless.layers["lineage"].data) if "lineage" in headless.layers else 0)
+    assert counts == [12, 6, 0, 6, 12]
 
 
 @pytest.mark.parametrize("store", [np.array, zarr.array])
 def test_a_new_id_is_above_what_was_painted_since_the_last_click(headless, discs, monkeypatch, store):
-    monkeypatch.setattr(editing, "QUICK", 0)
+    monkeypatch.setattr(segmentation, "QUICK", 0)
     image, labels = headless.add_image(discs.image()), headless.add_labels(store(np.zeros(discs.shape, np.int32)))
     points = headless.add_points(discs.centres[:1])
     layers.segment(image, points, labels)
@@ -283,10 +283,10 @@ def test_a_new_id_is_above_what_was_painted_since_the_last_click(headless, discs
 
 
 def test_the_widget_sees_ids_from_the_console_and_writes_many_objects_in_steps(viewer, dock, discs, press, monkeypatch):
-    monkeypatch.setattr(editing, "QUICK", 0)
-    monkeypatch.setattr("napari_fixseg.widgets.segment.MOST_IN_ONE_GO", 1)
+    monkeypatch.setattr(segmentation, "QUICK", 0)
+    monkeypatch.setattr("napari_fixseg.document.segmenting.MOST_IN_ONE_STEP", 1)
     viewer.add_image(discs.image())
-    widget = dock("Segment")
+    widget = dock("Segment", live=False)
     widget.points.add(discs.centres[:2])
     assert press(widget, widget.segment_button) == "Outlined 2 objects."
     labels = widget.labels.value

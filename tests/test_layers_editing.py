@@ -5,10 +5,6 @@ import pytest
 import zarr
 
 from napari_fixseg import layers
-from napari_fixseg.layers import ledger
-from napari_fixseg.layers.segmenting import SegmentJob
-from napari_fixseg.layers.state import remembered
-from napari_fixseg.settings import CutSettings
 
 
 @pytest.fixture
@@ -22,6 +18,7 @@ def paint(labels, where, value):
 
 def test_uint8_widens_and_can_still_be_undone(headless, discs, image):
     labels = headless.add_labels(np.zeros(discs.shape, np.uint8))
+    layers.fixations(image)  # the history begins with the first use of the image
     paint(labels, discs.mask(0), 255)
     layers.segment(image, headless.add_points(discs.centres), labels)
     assert discs.ids(labels.data) == [255, 256, 257]
@@ -143,11 +140,11 @@ def test_renamed_layers_are_found_and_duplicates_are_the_users(headless, discs, 
     labels = layers.segment(image, points)
     edges = headless.layers["edges"]
     data, state, kind = edges.as_layer_data_tuple()
-    copy = headless.add_layer(Layer.create(data.copy(), state, kind))
+    copy = headless.add_layer(Layer.create(np.array(data), state, kind))
     image.name, labels.name, edges.name = "a", "b", "c"
     points.add(discs.centres[1])
     layers.segment(image, points, labels)
-    assert len(headless.layers) == 5
+    assert len(headless.layers) == 6
     assert edges.data[28, 88:96].max() > 0.5
     assert not copy.data[28, 88:96].any()
     with pytest.raises(ValueError, match="cannot be the edge map"):
@@ -155,17 +152,15 @@ def test_renamed_layers_are_found_and_duplicates_are_the_users(headless, discs, 
     assert discs.ids(layers.segment(image, headless.add_points(discs.centres[:1]), edges=copy).data) == [1, 0, 0]
 
 
-def test_objects_removed_long_ago_are_forgotten(headless, discs, image, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_REMOVED", 1)
-    points = headless.add_points(discs.centres)
-    labels = layers.segment(image, points)
-    for label in (3, 2):
-        points.remove([label - 1])
-        job = SegmentJob(image, points, labels, CutSettings(), live=True, deleted=[((), label)])
-        job.run()
-        job.finish()
-    assert discs.ids(labels.data) == [1, 0, 0]
-    assert set(remembered(labels, ledger.Ledger).objects[()]) == {1, 2}
+def test_the_history_does_not_grow_without_end(headless, image, monkeypatch):
+    monkeypatch.setattr("napari_fixseg.document.history.MOST_ACTIONS", 2)
+    layers.fixations(image)
+    labels = layers.open_labels(image, headless.add_labels(np.zeros(image.data.shape, int)))
+    for label in (1, 2, 3):
+        labels.paint((10, 20 * label), label)
+    for _ in range(3):
+        labels.undo()
+    assert np.unique(labels.data).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("tool", ["brush", "coordinates"])

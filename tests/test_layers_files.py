@@ -7,12 +7,10 @@ import tifffile
 
 from napari_fixseg import layers
 from napari_fixseg.io.reading import open_labels
-from napari_fixseg.layers.axes import Axes, Geometry, axes_of
-from napari_fixseg.layers.frames import rows_of
-from napari_fixseg.layers.ledger import Ledger
+from napari_fixseg.layers.axes import Axes, axes_of, fits, layout_of
 from napari_fixseg.layers.measuring import images_beside
-from napari_fixseg.layers.points import pixels_of
-from napari_fixseg.layers.state import remembered
+from napari_fixseg.layers.points import read_points
+from napari_fixseg.layers.session import view_of
 
 
 @pytest.fixture
@@ -67,7 +65,7 @@ def test_masks_become_editable_labels_on_the_image(image, headless, masks, tmp_p
     for source in (path, headless.add_image(masks.astype(np.uint8), visible=False)):
         labels = layers.open_labels(image, source)
         assert labels in headless.layers
-        assert Geometry(image).fits(labels)
+        assert fits(image, labels)
         assert np.array_equal(labels.data[:, 0], masks)
         labels.paint((0, 0, 5, 5), 300)
         assert labels.data[0, 0, 5, 5] == 300
@@ -77,9 +75,9 @@ def test_masks_become_editable_labels_on_the_image(image, headless, masks, tmp_p
             layers.open_labels(image, path)
 
 
-def test_labels_are_exported_with_the_calibration(image, headless, masks, tmp_path):
+def test_labels_are_exported_with_the_calibration(image, new_labels, masks, tmp_path):
     masks[3:][masks[3:] == 1] = 4
-    labels = headless.add_layer(Geometry(image).new_labels())
+    labels = new_labels(image)
     labels.data[:, 0] = masks
     for name in ("out.ome.tif", "out.ome.zarr"):
         saved = open_labels(layers.export(image, labels, tmp_path / name))
@@ -87,9 +85,7 @@ def test_labels_are_exported_with_the_calibration(image, headless, masks, tmp_pa
         assert np.array_equal(saved.data, masks)
     assert len(roifile.roiread(layers.export(image, labels, tmp_path / "out.zip"))) == 18
 
-    stack = ((0, 0),)
-    rows = [row._replace(parent=int(row.label == 4)) for row in rows_of(labels, stack, masks)]
-    remembered(labels, Ledger).record(Geometry(image), stack, rows)
+    view_of(image).segmentation_of(labels).parents = {4: 1}
     folder = layers.export(image, labels, tmp_path / "ctc", ctc=True)
     assert sorted((folder / "res_track.txt").read_text().splitlines()) == ["1 0 2 0", "2 0 5 0", "3 0 5 0", "4 3 5 1"]
     with pytest.raises(ValueError, match="'movie' is read from"):
@@ -103,6 +99,7 @@ def test_masks_without_the_channel_axis_are_measured(image, headless, masks):
     assert np.allclose(table.intensity_mean_1, 100 * table.intensity_mean_0)
 
 
+@pytest.mark.usefixtures("viewer")  # which loads napari's own reader
 def test_dropped_channels_stay_together_and_other_images_stay_out(headless, discs, tmp_path):
     for name in ("dapi", "gfp"):
         tifffile.imwrite(
@@ -119,10 +116,10 @@ def test_points_are_found_through_any_transform(headless, discs):
     image = headless.add_image(discs.movie(), scale=(3, 0.3, 0.7), translate=(6, -40, 1e4), rotate=25)
     pixels = np.random.default_rng(0).integers(0, 90, (50, 3)) / 2
     points = headless.add_points([image.data_to_world(one) for one in pixels])
-    assert np.array_equal(pixels_of(points, Geometry(image), headless), pixels)
+    assert np.array_equal(read_points(points, headless, image, layout_of(image)).coordinates, pixels)
 
 
 def test_points_on_a_slide_hide_no_cell(headless):
     slide = headless.add_image(np.broadcast_to(np.uint8(0), (30_000, 30)), contrast_limits=(0, 1))
     points = layers.fixations(slide, [(5, 5)])
-    assert (points.size.tolist(), points.canvas_size_limits) == ([12], (8, 12))
+    assert (points.size.tolist(), points.canvas_size_limits) == ([8], (8, 8))

@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 from napari_fixseg import layers
-from napari_fixseg.layers.axes import Geometry
+from napari_fixseg.layers.session import view_of
 
 TRANSFORMS = [
     {"scale": (0.3, 0.7)},
@@ -141,4 +141,4 @@ def test_the_frame_in_view_when_layers_mix_minutes_and_seconds(headless, discs):
     slow = headless.add_image(discs.movie(), scale=(2, 1, 1), units=("min", "um", "um"))
     fast = headless.add_image(discs.movie(), scale=(60, 1, 1), units=("s", "um", "um"))
     headless.dims.set_point(0, 240)
-    assert [Geometry(image).shown(headless) for image in (slow, fast)] == [((0, 2),), ((0, 4),)]
+    assert [view_of(image).shown for image in (slow, fast)] == [(2,), (4,)]

@@ -8,10 +8,8 @@ import pytest
 from scipy import ndimage
 
 from napari_fixseg import layers
-from napari_fixseg.layers import axes, editing
-from napari_fixseg.layers.stacks import PropagateJob, RefineJob
-from napari_fixseg.layers.state import remembered
-from napari_fixseg.layers.teaching import Models
+from napari_fixseg.document.stacks import PropagateJob
+from napari_fixseg.layers.session import session_of, view_of
 from napari_fixseg.nets.model import Model, as_model
 from napari_fixseg.samples import nuclei_movie
 
@@ -139,9 +137,13 @@ def test_teaching_ignores_unchecked_masks(pair, monkeypatch):
         layers.train(image, layers.refine(image, labels))
 
 
+def propagating(image, labels):
+    return PropagateJob(view_of(image).document, view_of(image).writable(labels))
+
+
 def half_written(image, labels):
     """A propagation's steps, just after the first pixels are in the layer."""
-    job, before = PropagateJob(image, labels), labels.data.copy()
+    job, before = propagating(image, labels), labels.data.copy()
     job.run()
     steps = job.steps()
     while (labels.data == before).all():
@@ -151,6 +153,7 @@ def half_written(image, labels):
 
 def test_undo_during_the_write_takes_back_the_run_and_not_the_stroke_before(pair):
     image, labels = pair
+    view_of(image)
     labels.paint((2, 88, 100), 9)
     before, steps = labels.data.copy(), half_written(image, labels)
     labels.undo()
@@ -160,13 +163,14 @@ def test_undo_during_the_write_takes_back_the_run_and_not_the_stroke_before(pair
     assert labels.data.any((1, 2)).all()
 
 
-def test_a_stroke_during_the_write_of_its_frame_is_kept(pair, monkeypatch):
-    monkeypatch.setattr(editing, "MOST_AT_ONCE", 100)
+def test_a_stroke_during_the_write_is_kept(pair):
     image, labels = pair
     steps = half_written(image, labels)
-    labels.paint((0, 70, 50), 9)
+    labels.paint((4, 70, 50), 9)
     list(steps)
-    assert (labels.data[0, 70, 50], labels.data[0, 70, 58]) == (9, 3)
+    assert (labels.data[4, 70, 50], labels.data[4, 70, 60]) == (9, 3)
+    labels.undo()
+    assert labels.data[4, 70, 50] == 3
 
 
 def test_a_cut_during_the_write_is_an_undo_step_of_its_own(headless, discs):
@@ -179,38 +183,16 @@ def test_a_cut_during_the_write_is_an_undo_step_of_its_own(headless, discs):
     assert [discs.ids(labels.data[frame], frame) for frame in range(3)] == [[1, 0, 0]] * 3
 
 
-@pytest.mark.parametrize("most_to_draw", [axes.MOST_TO_DRAW, 1], ids=["plain", "multiscale"])
-def test_the_preview_is_added_only_when_looked_at_and_never_removed(headless, discs, monkeypatch, most_to_draw):
-    monkeypatch.setattr(axes, "MOST_TO_DRAW", most_to_draw)
-    monkeypatch.setattr("napari_fixseg.layers.slide.COARSEST", 64)
-    image, labels = headless.add_image(da.from_array(discs.movie(3))), headless.add_labels(discs.keyframe(3))
-    headless.layers.events.removed.connect(lambda: pytest.fail("removed"))
-    for kind, frame in ((PropagateJob, 0), (RefineJob, 1), (RefineJob, 2)):
-        headless.dims.set_point(0, frame)
-        job = kind(image, labels)
-        job.run()
-        job.show()
-        assert ("preview" in headless.layers) == bool(frame)
-        if frame:
-            preview = headless.layers["preview"]
-            assert (preview.visible, preview.editable, preview.multiscale) == (True, False, most_to_draw == 1)
-            assert discs.ids(axes.full_data(preview)[frame], frame) == [1, 2, 3]
-        assert discs.ids(axes.full_data(job.finish())[2], 2) == [1, 2, 3]
-    assert not preview.visible
-    assert not np.any(axes.full_data(preview))
-    assert sum(layer.name.startswith("preview") for layer in headless.layers) == 1
-
-
 def test_a_daughter_never_takes_the_id_of_an_object_made_during_the_run(headless):
     movie, truth = nuclei_movie()
     keys = np.zeros(movie.shape, np.int32)
     keys[0] = truth[0] == truth[0, 128, 128]
     image, labels = headless.add_image(movie), headless.add_labels(keys)
-    job = PropagateJob(image, labels)
+    job = propagating(image, labels)
     job.run()
     labels.selected_label = 2
     labels.paint((0, 10, 10), 2)
-    job.finish()
+    job.apply()
     assert layers.tracks(image, labels).parents == {3: 1, 4: 1}
     assert np.unique(labels.data[-1]).tolist() == [0, 3, 4]
     assert keyframes(image, labels) == {(0, 1), (0, 2)}
@@ -220,6 +202,6 @@ def test_the_console_uses_the_viewers_model_unless_told_otherwise(headless, disc
     image, labels = pair
     blind = copy.deepcopy(as_model(None).guided)
     blind.decoder[1].bias.data -= 100
-    remembered(headless, Models).use(Model(as_model(None).clicks, blind))
+    session_of(headless).use_model(Model(as_model(None).clicks, blind))
     assert not layers.propagate(image, labels).data[0].any()
     assert discs.ids(layers.propagate(image, labels, model=None).data[0]) == [1, 2, 3]

@@ -11,15 +11,14 @@ import tifffile
 from napari.components import ViewerModel
 
 from napari_fixseg import CutSettings, layers
+from napari_fixseg.document import layout
+from napari_fixseg.document.segmenting import SegmentJob
+from napari_fixseg.document.teaching import TeachJob
 from napari_fixseg.io.project import Project
-from napari_fixseg.layers import axes
-from napari_fixseg.layers.axes import Axes, Geometry, axes_of, full_data
-from napari_fixseg.layers.edges import edges_for
-from napari_fixseg.layers.ledger import Ledger
-from napari_fixseg.layers.points import ids_of, store_cut, store_settings, stored_edges, stored_settings
-from napari_fixseg.layers.segmenting import SegmentJob
-from napari_fixseg.layers.state import remembered, viewer_of
-from napari_fixseg.layers.teaching import Models, TeachJob
+from napari_fixseg.layers.axes import Axes, axes_of, full_data
+from napari_fixseg.layers.points import ids_of
+from napari_fixseg.layers.session import session_of, view_of
+from napari_fixseg.layers.unpromised import viewer_of
 from napari_fixseg.nets.model import SHIPPED, Model
 from napari_fixseg.timelapse import api, training
 
@@ -48,17 +47,21 @@ def clicked(headless, discs, tmp_path):
 
 
 def redone(image, points, labels):
-    job = SegmentJob(image, points, labels, CutSettings())
-    job.run()
-    job.finish()
-    return job.count
+    return SegmentJob(view_of(image).document, view_of(image).writable(labels))().count
 
 
 def test_version_1_opens_whole(headless):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The shipped model has changed")
         image, points, labels = layers.open_project(headless, Path(__file__).with_name("data") / "version1.fixseg")
-    assert [layer.name for layer in headless.layers] == ["discs", "discs labels", "notes", "lineage", "fixations"]
+    assert [layer.name for layer in headless.layers] == [
+        "discs",
+        "fill",
+        "discs labels",
+        "notes",
+        "lineage",
+        "fixations",
+    ]
     frames, rows, cols = np.indices((4, 48, 64))
     inside = (np.hypot(rows - 14, cols - 14 - frames) < 9) | (np.hypot(rows - 32, cols - 44 - frames) < 9)
     assert np.array_equal(image.data, 40 + 140 * inside)
@@ -68,7 +71,7 @@ def test_version_1_opens_whole(headless):
     assert axes_of(image) == Axes(None, 0, False)
     assert points.data.tolist() == [[0, 14, 14], [0, 32, 44], [0, 2, 60], [2, 40, 8]]
     assert ids_of(points).tolist() == [3, 7, 0, -1]
-    assert (stored_settings(points)["smoothness"], stored_edges(points)) == (500, "step")
+    assert ((document := view_of(image).document).settings.smoothness, document.edges) == (500, "step")
     assert [np.count_nonzero(labels.data == label) for label in (3, 7)] == [1000, 996]
     assert np.array_equal(headless.layers["notes"].data, rows == 47)
     assert headless.layers["notes"].opacity == 0.25
@@ -76,7 +79,7 @@ def test_version_1_opens_whole(headless):
     assert table.keyframe.tolist() == [True] * 2 + [False] * 6
     assert table.confidence[2] == pytest.approx(0.895473, abs=1e-6)
     assert headless.layers["lineage"].data.shape == (8, 4)
-    assert remembered(labels, Ledger).objects[((0, 0),)][3].states[-1].added.area == 4  # a brush stroke
+    assert document.labels.records[0,][3].cut.added.area == 4  # a brush stroke
 
 
 def test_computed_masks_stay_computed(clicked, reopened, discs, monkeypatch):
@@ -100,7 +103,7 @@ def test_computed_masks_stay_computed(clicked, reopened, discs, monkeypatch):
 
     taught = []
     monkeypatch.setattr(training, "train", lambda _, masks, **__: taught.extend(set(mask[:].flat) for mask in masks))
-    TeachJob([(again, cells)]).run()
+    TeachJob([(view_of(again).document, view_of(again).readable(cells))]).run()
     assert taught == [{0, 1, 2, 3}, {0}, {0}, {0}, {0, 1}, {0}]
 
     cells.paint((2, *discs.centres[1] + (0, 14)), 2)
@@ -119,8 +122,8 @@ def test_an_undone_run_is_not_in_the_project(clicked, reopened):
 def test_objects_can_still_be_corrected(clicked, reopened, discs):
     image, _, labels = clicked
     labels.paint((0, 24, 38), 1)
-    viewer, again, points, cells = reopened(image)
-    edges = edges_for(viewer, Geometry(again))
+    _, again, points, cells = reopened(image)
+    edges = view_of(again).edges_layer()
     edges.visible = True
     assert np.allclose(edges.data[0], viewer_of(image).layers["edges"].data[0], atol=0.003)
     assert edges.data[0].max() > 0.5
@@ -139,14 +142,14 @@ def test_the_model_is_kept(clicked, headless, viewer, tmp_path):
     next(model.clicks.parameters()).data += 1e-6
     layers.save_project(image, tmp_path / "work")
     assert Project.load(tmp_path / "work.fixseg").model is None
-    remembered(viewer, Models).use(model)
+    session_of(viewer).use_model(model)
     layers.open_project(viewer, tmp_path / "work.fixseg")
-    assert remembered(viewer, Models).current is None
+    assert session_of(viewer).model is None
 
-    remembered(headless, Models).use(model)
+    view_of(image).document.use_model(model)
     layers.save_project(image, tmp_path / "work")
     viewer.open(tmp_path / "work.fixseg", plugin=None)  # as a drop does
-    assert remembered(viewer, Models).current.fingerprint == model.fingerprint
+    assert session_of(viewer).model.fingerprint == model.fingerprint
     assert viewer.layers.selection.active.mode == "add"
 
 
@@ -155,19 +158,20 @@ def test_supplied_edges_are_kept_under_any_name(headless, discs, reopened, kind)
     image = headless.add_image(discs.image())
     walls = (discs.mask(0) & ~np.roll(discs.mask(0), 1, 0)).astype(np.uint8)
     edges = headless.add_labels(walls) if kind == "labels" else headless.add_image(walls / 2)
-    store_settings(layers.fixations(image, discs.centres), {"passes": 2, "edges": edges.name})
+    layers.segment(image, layers.fixations(image, discs.centres), edges=edges, passes=2)
     edges.name = "Learned"
-    _, _, points, _ = reopened(image)
-    assert type(stored_edges(points)) is type(edges)
-    assert np.array_equal(stored_edges(points).data, edges.data)
-    assert stored_settings(points)["passes"] == 2
+    viewer, again, _, _ = reopened(image)
+    document = view_of(again).document
+    assert type(viewer.layers[document.edges.name]) is type(edges)
+    assert np.array_equal(document.edges.data, edges.data)
+    assert document.settings.passes == 2
 
 
 def test_settings_outlast_the_points(headless, discs, reopened):
     image = headless.add_image(discs.image())
-    store_cut(layers.fixations(image), CutSettings(passes=4), "dark line")
-    points = reopened(image)[2]
-    assert (stored_settings(points)["passes"], stored_edges(points)) == (4, "dark line")
+    view_of(image).document.configure(settings=CutSettings(passes=4), edges="dark line")
+    document = view_of(reopened(image)[1]).document
+    assert (document.settings.passes, document.edges) == (4, "dark line")
 
 
 @pytest.mark.parametrize(
@@ -181,13 +185,12 @@ def test_settings_outlast_the_points(headless, discs, reopened):
         ((2, 40, 50, 3), None),
     ],
 )
-def test_axes_and_transforms_are_kept(headless, reopened, shape, roles):
+def test_axes_and_transforms_are_kept(headless, reopened, new_labels, shape, roles):
     data, ndim = np.random.default_rng(0).random(shape), len(shape) - (roles is None)
     turned = {} if shape[-1] == 2 else {"rotate": 30}
     image = headless.add_image(data, rgb=roles is None, scale=np.arange(ndim) + 0.3, translate=[7] * ndim, **turned)
     layers.set_axes(image, **roles or {})
-    geometry = Geometry(image)
-    labels = headless.add_layer(geometry.new_labels())
+    geometry, labels = view_of(image).document.layout, new_labels(image)
     labels.data[...] = np.random.default_rng(1).integers(0, 3, geometry.shape)
     points = layers.fixations(image, [[0] * len(geometry.leading) + [4.5, 9]], [2])
     _, again, new_points, cells = reopened(image)
@@ -197,11 +200,11 @@ def test_axes_and_transforms_are_kept(headless, reopened, shape, roles):
         assert np.allclose(old.data_to_world([3] * old.ndim), new.data_to_world([3] * new.ndim))
 
 
-def test_a_slide_reopens_editable(headless, reopened, monkeypatch):
-    monkeypatch.setattr(axes, "MOST_TO_DRAW", 10**6)
+def test_a_slide_reopens_editable(headless, reopened, new_labels, monkeypatch):
+    monkeypatch.setattr(layout, "MOST_TO_DRAW", 10**6)
     base = np.zeros((2100, 1500), np.uint8)
     image = headless.add_image([base, base[::2, ::2]])
-    headless.add_layer(Geometry(image).new_labels()).paint((2000, 1400), 9)
+    new_labels(image).paint((2000, 1400), 9)
     _, again, _, cells = reopened(image)
     assert len(again.data) == 2
     assert (full_data(cells)[2000, 1400], cells.data[1][1000, 700]) == (9, 9)
@@ -260,7 +263,10 @@ def test_what_is_left_out_is_named_and_never_lost(clicked, headless, tmp_path):
         path = layers.save_project(image, tmp_path / "movie.tif")
     assert path.name == "movie.tif.fixseg"
     labels.translate = 0, 9, 9
-    with pytest.raises(ValueError, match="'movie labels' does not lie on"):
+    headless.layers.remove("small")
+    assert np.array_equal(Project.load(layers.save_project(image, path)).labels.data, labels.data)
+    headless.layers.remove(labels)
+    with pytest.raises(ValueError, match="holds the labels 'movie labels'"):
         layers.save_project(image, path)
     assert Project.load(path).labels.name == "movie labels"
 

@@ -7,9 +7,10 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit, QMessageBox
 
 from napari_fixseg import layers
+from napari_fixseg.document.stacks import PropagateJob
+from napari_fixseg.document.storage import SaveJob
 from napari_fixseg.io.project import Project
-from napari_fixseg.layers.saving import SaveJob
-from napari_fixseg.layers.stacks import PropagateJob
+from napari_fixseg.layers.session import view_of
 
 
 @pytest.fixture
@@ -56,8 +57,9 @@ def test_open_work_save_and_reopen(viewer, dock, answers, press, settle, movie, 
     open_file.trigger()
     files, segment = dock("All tools").panels[:2]
     assert settle(files) == "Opened movie.tif."
-    assert segment.axes.summary.text().endswith("Pixel 0.5 µm. Step 30 s.")
+    assert segment.chooser.summary.text().endswith("Pixel 0.5 µm. Step 30 s.")
     assert len(viewer.window.dock_widgets) == 1
+    segment.live.click()
     viewer.layers["fixations"].add([(2, row, col + 2) for row, col in discs.centres])
     segment.settings["motion"].value, segment.edges.value = 0, "step"
     press(segment, segment.segment_button)
@@ -77,7 +79,6 @@ def test_open_work_save_and_reopen(viewer, dock, answers, press, settle, movie, 
     assert (tmp_path / "lineage" / "res_track.txt").exists()
 
     viewer.layers.clear()
-    segment.settings["motion"].value, segment.edges.value = 1, None
     answers.append(tmp_path / "day 1.5.fixseg")
     assert press(files, files.open_button) == "Opened day 1.5.fixseg."
     assert (segment.settings["motion"].value, segment.edges.value) == (0, "step")
@@ -121,12 +122,15 @@ def test_a_save_can_be_cancelled(viewer, dock, midway, movie, tmp_path):
     assert path.read_bytes() == earlier
 
 
-def test_a_save_during_propagation_is_made_again(viewer, dock, midway, press, settle, movie, discs, tmp_path):
+def test_a_save_during_a_run_is_whole(viewer, dock, midway, press, settle, movie, discs, tmp_path):
     image = layers.open_image(viewer, movie)
     layers.open_labels(image, viewer.add_image(discs.keyframe(), scale=image.scale, units=image.units))
     path = layers.save_project(image, tmp_path / "work")
     files, timelapse = dock("Files"), dock("Time-lapse")
-    files.image.value = timelapse.image.value = image
+    files.image.value = image
     midway(timelapse, timelapse.propagate_button, PropagateJob, lambda: press(files, files.save_button))
     settle(files)
+    assert not np.any(Project.load(path).labels.data[1:])
+    assert view_of(image).document.unsaved
+    press(files, files.save_button)
     assert Project.load(path).labels.tables[0,].keyframe.tolist() == [True] * 3 + [False] * 15

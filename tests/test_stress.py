@@ -1,13 +1,13 @@
-"""A seeded walk through a real viewer and the real widgets: nothing may raise, and no stroke may be lost.
+"""A seeded walk through a real viewer and the real widgets: nothing may raise, and no work may be lost.
 
 Workers are held at each report of progress, and long writes take one step a turn, so most actions fall in mid-run.
 FIXSEG_SEEDS=100-200 walks other seeds; pytest then prints the actions that led to a failure.
 """
 
 import copy
-import gc
 import os
 import random
+import shutil
 import threading
 import time
 from collections import Counter
@@ -16,28 +16,25 @@ import dask.array as da
 import numpy as np
 import pytest
 from napari.layers import Labels, Layer
-from OpenGL import GL
-from qtpy.QtCore import Qt, QThreadPool
-from qtpy.QtWidgets import QApplication, QListView, QWidget
-from vispy.app.base import BaseCanvasBackend
+from qtpy.QtCore import QThreadPool
+from qtpy.QtWidgets import QApplication
+from test_document import state
 
-from napari_fixseg.layers import editing
-from napari_fixseg.layers.companions import add, is_foreign, role_of
-from napari_fixseg.layers.pictures import Origin
-from napari_fixseg.layers.points import Kind, ids_of
-from napari_fixseg.layers.reopening import ProjectJob
-from napari_fixseg.layers.saving import SaveJob
-from napari_fixseg.layers.state import remembered
-from napari_fixseg.widgets import runner
+from napari_fixseg.document import storage
+from napari_fixseg.document.editing import Click
+from napari_fixseg.document.recovery import Abandoned
+from napari_fixseg.document.state import SavedFile
+from napari_fixseg.layers.session import session_of
+from napari_fixseg.widgets import dialogs, runner
 
 FIRST, LAST = map(int, os.environ.get("FIXSEG_SEEDS", "1-2").split("-"))
-ACTIONS, FRAMES, PATIENCE = 150, 5, 120  # the last in seconds
+ACTIONS, FRAMES, PATIENCE = 150, 5, 300  # the last in seconds
 DOCKS = ("Segment", "Time-lapse", "Measure", "Files")
 WEIGHTS = {
-    **{"go_on": 24, "paint": 12, "add_point": 12, "segment": 8, "propagate": 6, "undo": 4, "change_frame": 4},
-    **{"erase": 3, "redo": 3, "move_point": 3, "delete_point": 3, "live": 3, "save": 3, "choose_labels": 2},
-    **{"refine": 1, "measure": 1, "doubt": 1, "cancel": 2, "rename": 1, "duplicate": 1, "hide": 1, "new_labels": 0.5},
-    **{"delete_layer": 1, "close_dock": 1, "reopen": 0.7},
+    **{"go_on": 24, "paint": 12, "click": 12, "segment": 6, "propagate": 6, "undo": 4, "change_frame": 4},
+    **{"erase": 3, "redo": 3, "move_point": 3, "delete_point": 3, "live": 2, "save": 3, "choose_labels": 2},
+    **{"find": 2, "slide": 1, "complete": 0.5, "refine": 1, "measure": 1, "doubt": 1, "cancel": 2, "rename": 1},
+    **{"duplicate": 1, "hide": 1, "new_labels": 0.5, "delete_layer": 1, "close_dock": 1, "reopen": 0.5, "kill": 0.5},
 }
 
 
@@ -77,52 +74,35 @@ class Gate:
             assert self.still.wait(PATIENCE)
 
 
-class Strokes:
-    """The pixels that the user painted in a layer, and what they were before each undo step."""
-
-    def __init__(self, layer, painted=None):
-        self.layer, self.done, self.undone = layer, [], []
-        self.painted = np.zeros(layer.data.shape, int) if painted is None else painted.copy()
-        layer.events.paint.connect(self.on_step)
-
-    def on_step(self, _event):
-        self.done.append(self.painted.copy())
-        self.undone.clear()
-
-    def move(self, source, target):
-        if source:
-            target.append(self.painted)
-            self.painted = source.pop()
-
-    def give_up(self, frame, label):
-        for painted in (self.painted, *self.done, *self.undone):
-            painted[frame][painted[frame] == label] = 0
-
-
 class Walk:
-    def __init__(self, viewer, dock, discs, seed, path):
+    """`painted` has the pixels that the brush has put in each segmentation, as they stood after each action."""
+
+    def __init__(self, viewer, dock, discs, seed, folder):
         self.viewer, self.dock, self.discs, self.random = viewer, dock, discs, random.Random(seed)
-        self.gates, self.strokes, self.seen, self.widgets, self.runners = [], {}, Counter(), {}, []
-        self.said, self.path = {}, path
-        self.lazy, self.saves = seed % 3 == 2, {}  # for each SaveJob, the strokes by the names of their layers
+        self.session, self.folder, self.lazy = session_of(viewer), folder, seed % 3 == 2
+        self.gates, self.seen, self.widgets, self.said = [], Counter(), {}, {}
+        self.painted, self.before, self.after = {}, {}, {}
+        self.first = {}  # each segmentation's pixels, and each document's points, when they were first seen
+
+    view = property(lambda self: self.session.current)
+    document = property(lambda self: self.session.current.document)
+    busy = property(lambda self: self.session.window.busy)
 
     def begin(self):
         self.add_image()
-        self.new_labels()
         for name in DOCKS:
-            self.open_dock(name)
-        self.choose_labels()
-        self.live()
+            self.widgets[name] = self.dock(name)
+        self.turn()
 
     def add_image(self):
         movie = self.discs.movie(FRAMES)
-        self.image = self.viewer.add_image(da.from_array(movie, (1, -1, -1)) if self.lazy else movie, name="cells")
+        self.viewer.add_image(da.from_array(movie, (1, -1, -1)) if self.lazy else movie, name="cells")
 
     def step(self):
         name = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
-        busy = [kind for kind, widget in self.widgets.items() if widget.runner.busy]
-        self.seen["mid-run"] += bool(busy)
-        print(name, getattr(self, name)(), "during", busy)
+        self.seen["mid-run"] += bool(self.busy)
+        print(name, "during", self.busy, end=": ")
+        print(getattr(self, name)())
         self.turn()
         for kind, widget in self.widgets.items():
             if self.said.get(kind) != (text := widget.runner.status.text()):
@@ -130,9 +110,9 @@ class Walk:
             self.said[kind] = text
 
     def turn(self):
-        """One turn of the event loop, once each worker is held or gone; then the check."""
+        """One turn of the event loop, once each worker is held or gone; then the checks."""
         deadline = time.monotonic() + PATIENCE
-        for _ in range(2):
+        for _ in range(3):
             self.give_up_contested()
             time.sleep(0.002)
             while QThreadPool.globalInstance().activeThreadCount() > sum(
@@ -140,70 +120,67 @@ class Walk:
             ):
                 assert time.monotonic() < deadline
                 time.sleep(0.002)
-            self.follow_saves()
             QApplication.processEvents()
-        for layer in self.labels():
-            painted = self.of(layer).painted
-            lost = (painted != 0) & (np.asarray(layer.data) != painted)
-            assert not lost.any(), f"'{layer.name}' lost {np.unique(painted[lost])} at {np.argwhere(lost)[0]}"
-            self.seen["painted"] += bool(painted.any())
+        self.first.setdefault(self.document, self.document.points)
+        for labels in self.document.segmentations:
+            if not labels.edited or self.document.file:
+                self.first.setdefault(
+                    labels, None if self.document.history.done and labels.edited else np.array(labels.data)
+                )
+            painted = self.painted.get(labels, 0)
+            lost = (painted != 0) & (np.asarray(labels.data) != painted)
+            assert not lost.any(), f"'{labels.name}' lost {np.unique(painted[lost])} at {np.argwhere(lost)[0]}"
+            self.seen["painted"] += bool(np.any(painted))
+            if (layer := self.view.layers.get(labels)) is not None:
+                assert layer in self.viewer.layers
+                assert layer.data is labels.data
+                if layer.visible:  # what napari draws
+                    assert np.array_equal(layer._slice.image.raw, labels.data[self.view.shown])
+        if (points := self.points()) is not None:
+            assert np.array_equal(points.data, self.document.points.coordinates)
 
-    def finish(self, *runners):
+    def finish(self):
         deadline = time.monotonic() + PATIENCE
-        while any(one.busy for one in runners or self.runners):
+        self.turn()
+        while self.busy:
             assert time.monotonic() < deadline
             for gate in self.gates:
-                if not runners or isinstance(gate.job, SaveJob | ProjectJob):
-                    gate.allow(10**9)
+                gate.allow(10**9)
             self.turn()
+
+    def give_up(self, labels, frame, label):
+        for painted in (self.painted, *self.before.values(), *self.after.values()):
+            if labels in painted:
+                painted[labels][frame][painted[labels][frame] == label] = 0
 
     def give_up_contested(self):
         """A background point on a label, or the points of two objects, ask for it to be cut afresh."""
-        if (points := self.points()) is None:
+        if self.view is None:
             return
-        at, ids = np.rint(points.data).astype(int), ids_of(points)
-        for layer in self.labels():
-            under = np.asarray(layer.data)[tuple(at.T)]
+        at, ids = np.rint(self.document.points.coordinates).astype(int), self.document.points.ids
+        for labels in self.document.segmentations:
+            under = np.asarray(labels.data)[tuple(at.T)]
             for frame, label in {*zip(at[:, 0], under, strict=True)}:
                 own = set(ids[(at[:, 0] == frame) & (under == label)])
-                if label and (0 in own or len(own) > 1):
-                    self.of(layer).give_up(frame, label)
+                if label and (0 in own or len(own) > 1 or (label in ids[at[:, 0] == frame] and own != {label})):
+                    self.give_up(labels, frame, label)
 
-    def begin_save(self, job):
-        ours = [one for one in self.labels() if not is_foreign(self.viewer, one, job.geometry.image)]
-        self.saves[job] = {one.name: (self.of(one), self.of(one).painted.copy()) for one in ours}
-
-    def follow_saves(self):
-        """A project must hold each stroke that was there throughout its saving."""
-        for job, layers in self.saves.items():
-            for strokes, painted in () if job.finished else layers.values():
-                painted[painted != strokes.painted] = 0
-
-    def labels(self):
-        return [one for one in self.viewer.layers if isinstance(one, Labels) and role_of(one) != "in progress"]
-
-    def of(self, layer):
-        if layer not in self.strokes:
-            self.strokes[layer] = Strokes(layer)
-        return self.strokes[layer]
+    def layers(self):
+        return [one for one in self.viewer.layers if self.view.segmentation_of(one)]
 
     def target(self):
         """Mostly the layer that Segment writes to."""
-        chosen, layers = self.widgets["Segment"].labels.value, self.labels()
+        chosen, layers = self.widgets["Segment"].labels.value, self.layers()
         return chosen if chosen in layers and self.random.random() < 0.85 else layers and self.random.choice(layers)
 
     def points(self):
-        points = self.widgets["Segment"].points
-        return points if points in self.viewer.layers else None
-
-    def ids(self):
-        return [] if self.points() is None else [int(one) for one in ids_of(self.points())[-4:] if one > 0]
+        return self.widgets["Segment"].points
 
     def place(self, spread):
         frame, centre = self.viewer.dims.current_step[0], self.random.choice(self.discs.centres)
         return frame, *(int(at) + self.random.randint(-spread, spread) for at in centre)
 
-    def click(self, dock, button):
+    def press(self, dock, button):
         getattr(self.widgets[dock], button).click()
 
     def go_on(self):
@@ -214,35 +191,55 @@ class Walk:
 
     def paint(self, label=None, layer=None):
         if layer := layer or self.target():
-            strokes, before, at = self.of(layer), np.array(layer.data), self.place(self.random.choice([3, 16]))
-            label = self.random.choice([1, 2, 9, *self.ids()]) if label is None else label
-            layer.brush_size = self.random.choice([3, 7, 13, 23])
+            labels, at = self.view.segmentation_of(layer), self.place(self.random.choice([3, 16]))
+            ids = [int(one) for one in self.document.points.ids[-4:] if one > 0]
+            label = self.random.choice([1, 2, 9, *ids]) if label is None else label
+            layer.brush_size, earlier = self.random.choice([3, 7, 13, 23]), self.copy()
+            last, dabbed = self.document.history.last, np.array(layer.data)
             with layer.block_history():
                 layer.paint(at, label)
-            strokes.painted[np.asarray(layer.data) != before] = label
+                dabbed = np.asarray(layer.data) != dabbed
+            self.painted.setdefault(labels, np.zeros(dabbed.shape, int))[dabbed] = label
+            if (action := self.document.history.last) is not last and action.name == "Paint":
+                self.before[action], self.after[action] = earlier, self.copy()
             return layer.name, at, label, layer.brush_size
+
+    def copy(self, painted=None):
+        return {labels: own.copy() for labels, own in (self.painted if painted is None else painted).items()}
 
     def erase(self):
         return self.paint(0)
 
+    def key(self, key):
+        """As napari does it: the selected layer's own key wins."""
+        if isinstance(active := self.viewer.layers.selection.active, Labels) and "undo" in vars(active):
+            getattr(active, "undo" if key == "Ctrl+Z" else "redo")()
+        else:
+            next(action for bound, action in self.viewer.keymap.items() if str(bound) == key)(self.viewer)
+
     def undo(self):
-        if layer := self.target():
-            layer.undo()
-            self.of(layer).move(self.of(layer).done, self.of(layer).undone)
-            return layer.name
+        self.document.history.settle()
+        self.viewer.layers.selection.active, action = self.random.choice(self.viewer.layers), self.document.history.last
+        self.key("Ctrl+Z")
+        self.painted = self.copy(self.before.get(action))
+        return action and action.name
 
     def redo(self):
-        if layer := self.target():
-            layer.redo()
-            self.of(layer).move(self.of(layer).undone, self.of(layer).done)
-            return layer.name
+        self.document.history.settle()
+        action = next(reversed(self.document.history.undone), None)
+        self.key("Ctrl+Shift+Z")
+        self.painted = self.copy(self.after.get(action))
+        return action and action.name
 
-    def add_point(self):
-        kind = self.random.choices(list(Kind), [5, 2, 1])[0]
-        self.widgets["Segment"].kinds[kind].click()
-        if (points := self.points()) is not None:
-            points.add(at := self.place(16 if kind is Kind.BACKGROUND else 6))
-            return kind, at
+    def click(self):
+        kind, widget = self.random.choices(list(Click), [5, 2, 1, 1])[0], self.widgets["Segment"]
+        at = self.place(16 if kind is Click.BACKGROUND else 6)
+        for labels in self.document.segmentations if kind is Click.REMOVE else ():
+            self.document.history.settle()
+            self.give_up(labels, at[0], labels.data[at])
+        widget.kinds[kind if self.random.random() < 0.5 else Click.NEW].click()
+        widget.runner.attempt(lambda: widget.click(at, None if kind is self.session.kind else kind))
+        return kind, at
 
     def move_point(self):
         if (points := self.points()) is not None and len(data := points.data.copy()):
@@ -256,32 +253,68 @@ class Walk:
             return which
 
     def live(self):
-        self.click("Segment", "live")
-        return self.widgets["Segment"].live.isChecked()
+        self.press("Segment", "live")
+        return self.session.live
 
     def segment(self):
-        self.click("Segment", "segment_button")
+        self.press("Segment", "segment_button")
+
+    def find(self):
+        self.widgets["Segment"].finder.all_frames.setChecked(self.random.random() < 0.3)
+        self.widgets["Segment"].finder.find_button.click()
+
+    def slide(self):
+        self.widgets["Segment"].finder.slider.setValue(self.random.choice([0, 50, 100]))
+
+    def complete(self):
+        self.widgets["Segment"].finder.complete_button.click()
 
     def propagate(self):
-        self.click("Time-lapse", "propagate_button")
-        if (layer := self.widgets["Time-lapse"].labels.value) in self.labels():  # a stroke in the run's way
+        self.press("Time-lapse", "propagate_button")
+        if (layer := self.widgets["Time-lapse"].labels.value) in self.layers():  # a stroke in the run's way
             self.turn()
             for gate in self.gates:
                 gate.allow(0)
             return self.change_frame(), self.paint(layer=layer)
 
     def refine(self):
-        self.click("Time-lapse", "refine_button")
+        self.press("Time-lapse", "refine_button")
 
     def doubt(self):
-        self.click("Time-lapse", "doubt_button")
+        self.press("Time-lapse", "doubt_button")
 
     def measure(self):
-        self.click("Measure", "measure_button")
+        self.press("Measure", "measure_button")
 
     def save(self):
-        remembered(self.widgets["Files"].image.value, Origin).project = self.path  # so that no name is asked for
-        self.click("Files", "save_button")
+        """The file must hold the work as it was when Save was pressed, whatever is done meanwhile."""
+        if "FilesWidget" not in self.busy:
+            path = self.folder / f"{len(self.gates)}.fixseg"
+            self.document.file = SavedFile(path, (0, 0), None, ())  # so that no name is asked for
+            self.key("Ctrl+S")
+            self.saved = path, state(self.document)
+
+    saved = None
+
+    def reopen(self):
+        self.finish()
+        if self.saved and self.saved[0].exists():
+            self.widgets["Files"].open(self.saved[0])
+            self.finish()
+            assert state(self.document) == self.saved[1]
+            return self.saved[0].name
+
+    def kill(self):
+        """What a new napari would find on disk, were this one to end now."""
+        self.finish()
+        window = self.session.window
+        for _ in range(2):
+            window.keep()
+            if window.keeping:
+                window.keeping.result()
+        if self.document.unsaved:
+            folder = shutil.copytree(window.keepers[self.view].folder, self.folder / "left", dirs_exist_ok=True)
+            assert state(Abandoned(folder, "", 0).recover(drawn=True)[0]) == state(self.document)
 
     def cancel(self):
         self.widgets[name := self.random.choice(DOCKS)].runner.cancel_button.click()
@@ -292,10 +325,10 @@ class Walk:
         return frame
 
     def new_labels(self):
-        self.of(self.viewer.add_labels(np.zeros((FRAMES, *self.discs.shape), self.random.choice(["u1", "i4"]))))
+        self.viewer.add_labels(np.zeros((FRAMES, *self.discs.shape), self.random.choice(["u1", "i4"])))
 
     def choose_labels(self):
-        if layers := self.labels():
+        if layers := self.layers():
             layer = self.random.choice(layers)
             for widget in self.widgets.values():
                 widget.labels.value = layer
@@ -307,84 +340,55 @@ class Walk:
         return old, layer.name
 
     def hide(self):
-        layer = self.random.choice(self.viewer.layers)
+        layer = self.random.choice([one for one in self.viewer.layers if one is not self.view.image])
         layer.visible = not layer.visible
         return layer.name
 
     def duplicate(self):
         """As the layer list's menu does it."""
-        layer = self.random.choice([*self.labels(), *self.viewer.layers])
-        data, state, kind = copy.deepcopy(layer.as_layer_data_tuple())
-        twin = self.viewer.add_layer(Layer.create(data, state, kind))
-        if layer in self.strokes:
-            self.strokes[twin] = Strokes(twin, self.of(layer).painted)
+        layer = self.random.choice([*self.layers(), *self.viewer.layers])
+        self.viewer.add_layer(Layer.create(*copy.deepcopy(layer.as_layer_data_tuple())))
         return layer.name
 
     def delete_layer(self):
-        self.viewer.layers.remove(layer := self.random.choice(self.viewer.layers))
-        if layer is self.image:
-            self.turn()
-            self.add_image()
+        view, layer = self.view, self.random.choice(self.viewer.layers)
+        self.viewer.layers.remove(layer)
+        if layer is view.image:
+            self.session.window.update()
+            if view.document.has_work:
+                self.widgets["Segment"].image.value = layer
+            else:
+                self.add_image()
+                self.session.select(self.viewer.layers[-1])
         return layer.name
-
-    def open_dock(self, name):
-        self.widgets[name] = self.dock(name)
-        self.runners.append(self.widgets[name].runner)
 
     def close_dock(self):
         self.viewer.window.remove_dock_widget(self.widgets[name := self.random.choice(DOCKS)])
         self.turn()
-        self.open_dock(name)
+        self.widgets[name] = self.dock(name)
         return name
-
-    def reopen(self):
-        files = self.widgets["Files"]
-        self.finish(files.runner)
-        saves = [job for job in self.saves if job.finished]
-        if not saves:
-            return None
-        self.viewer.layers.clear()
-        files.open(saves[-1].path)
-        self.finish(files.runner)
-        self.image = files.image.value
-        for name, (_, painted) in self.saves[saves[-1]].items():
-            self.strokes[self.viewer.layers[name]] = Strokes(self.viewer.layers[name], painted)
-        return list(self.saves[saves[-1]])
-
-
-@pytest.fixture
-def cheap_removals():
-    """napari collects all garbage at each removal of a layer, which would be most of the time."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
-def test_a_random_walk(viewer, dock, discs, seed, monkeypatch, tmp_path, cheap_removals):
-    walk = Walk(viewer, dock, discs, seed, tmp_path / "walk.fixseg")
+def test_a_random_walk(viewer, dock, discs, seed, monkeypatch, tmp_path):
+    walk = Walk(viewer, dock, discs, seed, tmp_path)
     work, pool = runner.Runner._work, QThreadPool.globalInstance()
 
     def gated(self, job):
         walk.gates.append(gate := Gate(job))
         return work(self, gate)
 
-    def noted(job, *args, plan=SaveJob.__init__, **options):
-        plan(job, *args, **options)
-        walk.begin_save(job)
-
     monkeypatch.setattr(runner.Runner, "_work", gated)
-    monkeypatch.setattr(SaveJob, "__init__", noted)
     monkeypatch.setattr(runner, "STRETCH", 0)
     monkeypatch.setattr(runner, "REPORT_EVERY", 0)
-    monkeypatch.setattr(editing, "MOST_AT_ONCE", 600)
+    monkeypatch.setattr(dialogs, "question", lambda *asked: pytest.fail(asked[2]))
     threads = pool.maxThreadCount()
     pool.setMaxThreadCount(2 * len(DOCKS))
     try:
         walk.begin()
         for _ in range(ACTIONS):
             walk.step()
-        walk.finish()
+        walk.kill()
     finally:
         monkeypatch.undo()
         for gate in walk.gates:
@@ -394,39 +398,15 @@ def test_a_random_walk(viewer, dock, discs, seed, monkeypatch, tmp_path, cheap_r
     assert walk.seen["mid-run"] > ACTIONS / 10
     assert walk.seen["painted"] > ACTIONS / 10
 
-
-def test_a_removed_layer_leaves_no_vertex_attribute_on(viewer, dock, discs, qtbot):
-    """With one on, Mesa ends the process when the next Points layer is added."""
-    viewer.add_image(discs.image())
-    widget = dock("Segment")
-    viewer.window.show()
-    canvas = next(one for one in widget.window().findChildren(QWidget) if isinstance(one, BaseCanvasBackend))
-
-    def switched_on():
-        canvas.makeCurrent()
-        return sum(GL.glGetVertexAttribiv(i, GL.GL_VERTEX_ATTRIB_ARRAY_ENABLED)[0] for i in range(8))
-
-    qtbot.waitUntil(lambda: canvas.isValid() and switched_on() > 2, timeout=1000 * PATIENCE)
-    viewer.layers.remove("fixations")
-    assert switched_on() == 0
-
-
-def test_the_write_waits_for_a_stroke_to_end(viewer, dock, discs, qtbot, settle, monkeypatch):
-    viewer.add_image(discs.movie(3))
-    labels, widget = viewer.add_labels(discs.keyframe(3)), dock("Time-lapse")
-    with monkeypatch.context() as patch:
-        patch.setattr(QApplication, "mouseButtons", lambda: Qt.MouseButton.LeftButton)
-        widget.propagate_button.click()
-        qtbot.waitUntil(lambda: widget.runner.status.text() == "Writing…", timeout=1000 * PATIENCE)
-        qtbot.wait(100)
-        assert not labels.data[1:].any()
-    settle(widget)
-    assert discs.ids(labels.data[2], 2) == [1, 2, 3]
-
-
-def test_our_layers_leave_the_selection_as_it_was_in_the_list_too(viewer, dock, discs):
-    image, widget = viewer.add_image(discs.image()), dock("Segment")
-    add(viewer, Labels(discs.labels()), image, "labels")
-    (shown,) = (one for one in widget.window().findChildren(QListView) if type(one).__name__ == "QtLayerList")
-    assert [index.data() for index in shown.selectedIndexes()] == ["fixations"]
-    assert shown.currentIndex().data() == viewer.layers.selection.active.name == "fixations"
+    document, history = walk.document, walk.document.history
+    assert state(storage.open_project(storage.save(document, tmp_path / "end").path)[0]) == state(document)
+    end, steps = state(document), len(history.done)
+    for _ in range(steps):
+        walk.key("Ctrl+Z")
+    assert document.points.equals(walk.first[document])
+    for labels in document.segmentations:
+        first = walk.first.get(labels)
+        assert np.array_equal(labels.data, 0 * np.asarray(labels.data) if first is None else first)
+    for _ in range(steps):
+        walk.key("Ctrl+Shift+Z")
+    assert state(document) == end

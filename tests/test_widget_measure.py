@@ -183,7 +183,7 @@ def test_the_plot_has_a_line_for_each_object_in_its_colour(viewer, widget, discs
             assert abs((colour - ground) @ BRIGHTNESS) > CONTRAST - 1e-6
 
 
-def test_export_never_writes_old_figures(viewer, widget, press, tmp_path, monkeypatch):
+def test_export_never_writes_old_figures(viewer, widget, press, settle, tmp_path, monkeypatch):
     def choose(dialog):
         dialog.selectFile(str(tmp_path / "cells"))
         return True
@@ -194,6 +194,7 @@ def test_export_never_writes_old_figures(viewer, widget, press, tmp_path, monkey
     press(widget, widget.measure_button)
     assert widget.outdated.isHidden()
     labels.fill((0, 24, 24), 8)
+    settle(widget)
     assert not widget.outdated.isHidden()
     assert press(widget, widget.export_button).startswith("Saved cells.csv. Objects: 4.")
     assert widget.outdated.isHidden()
@@ -222,6 +223,7 @@ def test_an_export_that_is_disturbed_says_so(viewer, widget, midway, settle, tmp
 def test_the_table_goes_with_its_layers(viewer, widget, press, midway, settle):
     press(widget, widget.measure_button)
     viewer.layers[0].units = ("s", "nm", "nm")
+    settle(widget)
     assert not widget.outdated.isHidden()
     midway(widget, widget.measure_button, MeasureJob, lambda: viewer.layers.remove("cells"))
     settle(widget)
@@ -244,8 +246,10 @@ def test_volumes_are_announced_and_split_channels_all_count(viewer, dock, press)
     assert widget.plot.getAxis("left").label.toPlainText().strip() == "intensity_mean_<b>gfp"
 
 
-def test_a_mask_that_was_opened_as_an_uncalibrated_image(viewer, widget, truth, press):
-    widget.labels.value = viewer.add_image(truth.astype(np.float32), name="mask")
+def test_a_mask_that_was_opened_as_an_uncalibrated_image(viewer, widget, truth, press, settle):
+    mask = viewer.add_image(truth.astype(np.float32), name="mask")
+    settle(widget)
+    widget.labels.value = mask
     assert press(widget, widget.measure_button) == "Objects: 3. Frames: 4. Areas in µm²."
     assert (len(widget.plot.listDataItems()), "intensity_mean_mask" in widget.job.table) == (3, False)
     widget.table.chosen.emit(11)
@@ -258,7 +262,7 @@ def test_it_fits_a_small_laptop(viewer, widget, press, qtbot):
     press(widget, widget.measure_button)
     qtbot.wait(200)
     assert viewer.window.geometry()[2:] == (1366, 700)
-    assert widget.widget().size() == widget.viewport().size()
+    assert widget.content.size() == widget.area.viewport().size()
     assert min(widget.table.height(), widget.plot.height()) > 150
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt
 
-from napari_fixseg.layers.segmenting import SegmentJob
+from napari_fixseg.document.segmenting import SegmentJob
 from napari_fixseg.widgets.segment import SegmentWidget
 
 
 @pytest.fixture
 def widget(viewer, dock, discs):
     viewer.add_image(discs.image(), name="cells")
-    return dock("Segment")
+    return dock("Segment", live=False)
 
 
 def result(viewer):
@@ -19,7 +19,7 @@ def result(viewer):
 
 
 def test_mouse_and_keys(viewer, dock, discs, qtbot, settle):
-    widget = dock("Segment")
+    widget = dock("Segment", live=False)
     assert not widget.segment_button.isEnabled()
     image = viewer.add_image(discs.image(), name="cells", scale=(0.5, 0.5), translate=(10, 20))
     viewer.window.show()
@@ -56,7 +56,7 @@ def test_mouse_and_keys(viewer, dock, discs, qtbot, settle):
     assert discs.ids(labels.data) == [1, 0, 2]
 
     qtbot.keyClick(widget.segment_button, "b")  # the focus is in the dock after a click there
-    assert [radio.isChecked() for radio in widget.kinds.values()] == [False, False, True]
+    assert [radio.isChecked() for radio in widget.kinds.values()] == [False, False, True, False]
 
 
 def test_live_updates_only_the_object_whose_point_changed(viewer, widget, discs, settle):
@@ -72,7 +72,7 @@ def test_live_updates_only_the_object_whose_point_changed(viewer, widget, discs,
     assert settle(widget) == "Outlined 1 object."
     assert discs.ids(result(viewer)) == [1, 0, 2]
     points.remove([1])
-    assert settle(widget) == "Removed."
+    assert settle(widget) == "Done."
     np.testing.assert_array_equal(result(viewer), first)
     assert not viewer.layers["edges"].data[78:86, 50].any()
     viewer.layers["cells labels"].undo()
@@ -85,8 +85,8 @@ def test_live_updates_only_the_object_whose_point_changed(viewer, widget, discs,
 def test_background_and_this_object_points(viewer, dock, discs, press):
     discs.centres = np.array([[48.0, 48], [48, 70]])
     viewer.add_image(discs.picture(discs.mask(0) | discs.mask(1)), name="cells")
-    widget = dock("Segment")
-    _, same, background = widget.kinds.values()
+    widget = dock("Segment", live=False)
+    _, same, background, _ = widget.kinds.values()
     widget.points.add(discs.centres[0])
     same.click()
     widget.points.add(discs.centres[1])
@@ -101,13 +101,17 @@ def test_background_and_this_object_points(viewer, dock, discs, press):
 
 def test_own_edges_and_cutting_again(viewer, dock, press, settle):
     viewer.add_image(np.full((96, 96), 7, np.uint8), name="cells")
-    widget = dock("Segment")
+    widget = dock("Segment", live=False)
     distance = np.hypot(*(np.indices((96, 96)) - 48))
     widget.points.add([48, 48])
-    widget.edges.value = viewer.add_image(np.exp(-((distance - 30) ** 2) / 2))
+    ring = viewer.add_image(np.exp(-((distance - 30) ** 2) / 2))
+    settle(widget)
+    widget.edges.value = ring
     press(widget, widget.segment_button)
     assert result(viewer).sum() == pytest.approx(np.pi * 30**2, rel=0.15)
-    widget.edges.value = walls = viewer.add_labels(4 * (abs(distance - 20) < 1).astype(np.uint8))
+    walls = viewer.add_labels(4 * (abs(distance - 20) < 1).astype(np.uint8))
+    settle(widget)
+    widget.edges.value = walls
     press(widget, widget.segment_button)
     assert result(viewer).sum() == pytest.approx(np.pi * 20**2, rel=0.15)
     walls.data_setitem(np.nonzero(walls.data), 0)
@@ -132,8 +136,8 @@ def test_messages_leave_the_labels_untouched(viewer, widget, discs, press):
 
 def test_axes_and_views(viewer, dock, discs, press, settle):
     viewer.add_image(discs.movie(3), name="cells")
-    widget = dock("Segment")
-    assert widget.axes.summary.text() == "Time: axis 0 (3). No channels."
+    widget = dock("Segment", live=False)
+    assert widget.chooser.summary.text() == "Time: axis 0 (3). No channels."
     widget.points.add([1, *discs.centres[0]])
     for name, value in (("ndisplay", 3), ("order", (2, 0, 1))):
         setattr(viewer.dims, name, value)
@@ -145,7 +149,7 @@ def test_axes_and_views(viewer, dock, discs, press, settle):
 
     viewer.dims.order = (0, 1, 2)
     dock("Time-lapse").axes.channels.value = 0
-    assert widget.axes.summary.text() == "No frames. Channels: axis 0 (3)."
+    assert widget.chooser.summary.text() == "No frames. Channels: axis 0 (3)."
     widget.points.add(discs.centres[1])
     assert press(widget, widget.segment_button) == "Outlined 1 object."
     assert discs.ids(widget.labels.value.data, 1) == [0, 1, 0]
@@ -178,7 +182,7 @@ def test_what_the_user_does_during_a_run(viewer, widget, discs, press, midway):
     assert "nothing was written" in during(lambda: viewer.layers.remove(labels))
     np.testing.assert_array_equal(labels.data, before)
     during(lambda: viewer.layers.remove(image))
-    assert [layer.name for layer in viewer.layers] == ["edges", "fixations"]
+    assert not viewer.layers
     assert not widget.segment_button.isEnabled()
 
 
@@ -196,7 +200,7 @@ def test_deleted_layers_come_back_and_the_next_image_starts_clean(viewer, widget
 @pytest.mark.parametrize("widget_first", [True, False])
 def test_save_reopen_rerun(viewer, dock, discs, press, settle, tmp_path, widget_first):
     viewer.add_image(discs.image(), name="cells", scale=(2, 2))
-    widget = dock("Segment")
+    widget = dock("Segment", live=False)
     widget.points.add(discs.centres[[2, 0]])
     list(widget.kinds.values())[2].click()
     widget.points.add([50, 10])
@@ -221,23 +225,22 @@ def test_save_reopen_rerun(viewer, dock, discs, press, settle, tmp_path, widget_
     widget.points.add(discs.centres[1])
     press(widget, widget.segment_button)
     assert discs.ids(result(viewer)) == [2, 3, 1]
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
 
 
 def test_two_copies_and_closing_them(viewer, widget, discs, qtbot, press, settle):
     second = SegmentWidget(viewer)
     viewer.window.add_dock_widget(second, name="second")
     points, canvas = widget.points, viewer.window._qt_viewer.canvas.native
-    for one in (widget, second):
-        one.live.click()
+    widget.live.click()
+    assert second.live.isChecked()
     points.add(discs.centres[0])
     settle(widget)
     second.live.click()
-    widget.live.click()
     points.add(discs.centres[1])
     press(second, second.segment_button)
     assert discs.ids(result(viewer)) == [1, 2, 0]
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
     qtbot.keyClick(canvas, "t")
     assert [list(one.kinds.values())[1].isChecked() for one in (widget, second)] == [True, True]
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import napari_fixseg as fs
 from napari_fixseg import layers
-from napari_fixseg.layers.teaching import TeachJob
+from napari_fixseg.document.teaching import TeachJob
 from napari_fixseg.nets import pspnet
 from napari_fixseg.training import teach
 
@@ -39,7 +39,7 @@ def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, 
         press(segment, segment.segment_button)
         return np.count_nonzero(segment.labels.value.data)
 
-    segment = dock("Segment")
+    segment = dock("Segment", live=False)
     segment.points.add(discs.centres[0])
     shipped = area()
     widget.labels.value = viewer.layers["wide"]
@@ -49,7 +49,7 @@ def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, 
     assert "Segment, after one click" in said
     assert widget.plot.values
     assert not widget.plot.isHidden()
-    assert widget.in_use.text() == "Model in use: taught on 3 objects."
+    assert widget.chooser.model.text() == "Model in use: taught on 3 objects."
     taught = area()
     assert taught > shipped
 
@@ -64,8 +64,8 @@ def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, 
 
 
 def test_teaching_on_every_segmented_image_ends_by_itself(viewer, widget, discs, press, monkeypatch):
-    reports, finish = [], TeachJob.finish
-    monkeypatch.setattr(TeachJob, "finish", lambda job: reports.append(job.model.report) or finish(job))
+    reports, finish = [], TeachJob.apply
+    monkeypatch.setattr(TeachJob, "apply", lambda job: reports.append(job.model.report) or finish(job))
     layers.segment(viewer.add_image(discs.image(1)), viewer.add_points(discs.centres[:2]))
     widget.every.click()
     widget.seconds.setValue(1)
@@ -78,9 +78,11 @@ def test_a_damaged_file_and_empty_labels(viewer, widget, discs, press, answer, t
     (tmp_path / "bad.safetensors").write_bytes(b"not a model")
     answer(tmp_path / "bad.safetensors")
     assert "damaged" in press(widget, widget.load_button)
-    widget.labels.value = viewer.add_labels(np.zeros(discs.shape, np.uint8))
+    empty = viewer.add_labels(np.zeros(discs.shape, np.uint8))
+    widget.chooser.refresh()
+    widget.labels.value = empty
     assert "nothing to learn" in press(widget, widget.teach_button)
-    assert widget.in_use.text() == "Model in use: the shipped one."
+    assert widget.chooser.model.text() == "Model in use: the shipped one."
 
 
 def test_a_new_paper_network_is_trained_and_then_used(viewer, widget, press, midway, monkeypatch):
@@ -97,12 +99,12 @@ def test_a_new_paper_network_is_trained_and_then_used(viewer, widget, press, mid
     widget.seconds.setValue(900)
     said = midway(widget, widget.teach_button, TeachJob, widget.runner.cancel_button.click, steps=1)
     assert "before the paper's network had learnt anything" in said
-    assert widget.in_use.text() == "Model in use: the shipped one."
+    assert widget.chooser.model.text() == "Model in use: the shipped one."
 
     monkeypatch.setattr(teach._Course, "clock", lambda *_: iter([0, 0.5]))
     monkeypatch.setattr(teach, "guided_scores", lambda net, _: np.array([0.6 if net.paper else 0.7]))
     assert press(widget, widget.teach_button).endswith("Time-lapse: 0.00 → 0.60\nThe shipped network scores 0.70.")
-    assert widget.in_use.text() == "Model in use: the paper's network, taught on 3 objects."
+    assert widget.chooser.model.text() == "Model in use: the paper's network, taught on 3 objects."
     assert (asked, widget.network.value) == ([18, 18], None)
 
 

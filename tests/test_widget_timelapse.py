@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fixseg.layers.stacks import PropagateJob, RefineJob
+from napari_fixseg.document.stacks import PropagateJob, RefineJob
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def shown(viewer):
 
 
 def test_from_points_to_tracks(viewer, dock, discs, press):
-    timelapse, segment = dock("Time-lapse"), dock("Segment")
+    timelapse, segment = dock("Time-lapse"), dock("Segment", live=False)
     assert not timelapse.propagate_button.isEnabled()
     viewer.add_image(discs.movie(), name="cells")
     viewer.add_labels(np.zeros((6, *discs.shape), np.uint8), name="walls")
@@ -85,7 +85,7 @@ def test_what_the_user_does_during_a_run(viewer, widget, press, midway):
     assert filled(labels) == [0, 4]
     said = midway(widget, widget.refine_button, RefineJob, lambda: viewer.layers.remove(labels))
     assert "nothing was written" in said
-    assert shown(viewer) == ["cells", "lineage"]
+    assert shown(viewer) == ["cells"]
 
 
 def test_closing_the_dock_cancels(viewer, widget, midway):

@@ -17,7 +17,7 @@ contributions:
       python_name: napari_fixseg.widgets.commands:save_project
     - id: napari-fixseg.read
       title: Read a project
-      python_name: napari_fixseg.layers.reopening:get_reader
+      python_name: napari_fixseg.layers.files:get_reader
     - id: napari-fixseg.segment
       title: Segment
       python_name: napari_fixseg.widgets.segment:SegmentWidget

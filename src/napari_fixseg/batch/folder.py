@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +14,7 @@ import pandas as pd
 from ..document import exchange, storage
 from ..document.finding import FindJob, set_threshold
 from ..document.measuring import measure
+from ..document.state import Document
 from ..files import output_name
 from ..io.reading import SUFFIXES, positions
 from ..io.tables import save_table
@@ -40,18 +41,21 @@ def apply_to_folder(
     *,
     threshold: float = FIND_THRESHOLD,
     channels: tuple[int, ...] | None = None,
+    finished: Sequence[Document] = (),
     device: Any = None,
     progress: Progress | None = None,
 ) -> Results:
     """Write a project and labels for each image into `out`, a table of all objects, and the model.
 
     A bad file fails alone. A rerun skips what is done, keeps what was corrected, and brings the table up to date. If
-    `progress` raises `Stop`, the table has the images that are finished.
+    `progress` raises `Stop`, the table has the images that are done. An image that has a `finished` document, given
+    as a snapshot, gets its labels from that.
     """
     if out.resolve() == folder.resolve():
         raise ValueError("The results need a folder of their own, or they would be taken for images next time.")
     failures, projects, tables = list[str](), [], {}
     images, settings = list(_images(folder, failures)), (model and model.fingerprint, threshold, channels)
+    by_hand = {(one.link.paths[0].resolve(), one.link.position): one for one in finished if one.link}
     out.mkdir(parents=True, exist_ok=True)
 
     def report(done: float, total: float) -> None:
@@ -65,10 +69,13 @@ def apply_to_folder(
             if not receipt.is_done() and not receipt.is_edited():
                 receipt.check()
                 document = storage.open_image(image, position=position)
-                document.configure(channels=channels)
-                set_threshold(document, threshold)
-                if len((job := FindJob(document, model=model, device=device)(report)).found) < len(job.planes):
-                    raise Stop
+                if own := by_hand.get((image.resolve(), position)):
+                    storage.restore(document, storage.as_project(own, None), model=False)
+                else:
+                    document.configure(channels=channels)
+                    set_threshold(document, threshold)
+                    if len((job := FindJob(document, model=model, device=device)(report)).found) < len(job.planes):
+                        raise Stop
                 with receipt.writing() as path:
                     storage.save(document, path)
             tables[image, position] = _collect(receipt.output, image, failures)

@@ -18,7 +18,7 @@ from .state import Document, Points
 NEAR = 1024  # the side of the square round a click in which the nearest object is looked for
 
 
-class Kind(Enum):
+class Click(Enum):
     """What a click means."""
 
     NEW = "New object"
@@ -31,10 +31,8 @@ def use_labels(document: Document, labels: Segmentation) -> None:
     """Make these the labels that the points belong to. Ids from other labels could mean other objects here."""
     if labels is not document.labels:
         with document.history.action("Choose labels", document.history.last):
-            points = document.points
             if document.labels is not None and document.attach(labels).highest():
-                ids = np.where(points.ids > 0, points.ids.min(initial=0) - points.ids, points.ids)
-                document.assign(document, points=Points(points.coordinates, ids))
+                document.assign(document, points=document.points.unnumbered())
             document.assign(document, labels=document.attach(labels))
 
 
@@ -57,9 +55,9 @@ def set_points(document: Document, points: Points, *, erase: bool = False, name:
         for index, place, label in _each(document, difference(points, before)):
             if not label and (under := labels.label_at(index, place)):
                 _anchor(document, labels, index, under, place, only_computed=True)
-        for index, _, label in _each(document, difference(before, points)) if erase else ():
+        for index, place, label in _each(document, difference(before, points)) if erase else ():
             if label > 0 and label not in document.points.ids[document.points_on(index)]:
-                record, mask = labels.lookup(index, label, _)
+                record, mask = labels.lookup(index, label, place)
                 if record.cut:
                     kept = record.cut.added.on(mask.box)
                     document.write(labels, index, CroppedMask(mask.box, mask.mask & ~kept), 0)
@@ -73,7 +71,7 @@ def difference(points: Points, others: Points) -> Points:
         points.ids[:shared] == others.ids[:shared]
     )
     start = shared if same.all() else int(same.argmin())  # most edits leave the earlier points alone
-    mine, theirs = (np.column_stack([one.coordinates[start:], one.ids[start:]]) for one in (points, others))
+    mine, theirs = (np.column_stack([one.coordinates[start:], one.ids[start:]]).copy() for one in (points, others))
     kind = np.dtype((np.void, mine.shape[1] * mine.itemsize))
     return points[start:][~np.isin(mine.view(kind).ravel(), theirs.view(kind).ravel())]
 
@@ -116,10 +114,10 @@ def number_points(document: Document) -> None:
         document.assign(document, points=Points(document.points.coordinates, ids))
 
 
-def click(document: Document, coordinates: Any, kind: Kind = Kind.NEW, label: int | None = None) -> None:
+def click(document: Document, coordinates: Any, kind: Click = Click.NEW, label: int | None = None) -> None:
     """Add a point, or remove the object there.
 
-    A point for `Kind.SAME` goes to `label`, or by default to the nearest object on its plane. So it does if `label`
+    A point for `Click.SAME` goes to `label`, or by default to the nearest object on its plane. So it does if `label`
     has a mask on this plane but no point, since that mask would be taken away and put here.
     """
     coordinates, labels = np.asarray(coordinates, float), document.labels
@@ -127,16 +125,16 @@ def click(document: Document, coordinates: Any, kind: Kind = Kind.NEW, label: in
         raise ValueError("That click was beside the image, so it made no point.")
     ((index, place, _),) = _each(document, Points(coordinates[None], np.zeros(1, int)))
     under = labels.label_at(index, place) if labels else 0
-    if kind is Kind.REMOVE:
+    if kind is Click.REMOVE:
         if labels is None or not under:
             raise ValueError("There is no object under that click to remove.")
         remove_object(document, labels, index, under, place)
         return
     with document.history.action("Point"):
-        if kind is Kind.SAME:
+        if kind is Click.SAME:
             label = _meant(document, index, place, label)
-        ids = {Kind.NEW: None, Kind.SAME: label, Kind.BACKGROUND: 0}[kind]
-        if labels and (corrected := under if kind is Kind.BACKGROUND else ids):
+        ids = {Click.NEW: None, Click.SAME: label, Click.BACKGROUND: 0}[kind]
+        if labels and (corrected := under if kind is Click.BACKGROUND else ids):
             _anchor(document, labels, index, corrected, place)
         document.assign(document, points=document.points.plus(coordinates, ids))
 
@@ -232,10 +230,8 @@ def _paint_box(
             document.record(labels, index, {label: None})
         elif (mask := labels.mask(index, label, near)).area and (cut := record.cut):
             box = union(mask.box, near, *(one.box for one in (cut.added, cut.erased) if one.area))
-            now, gained, lost = (
-                one.on(box)
-                for one in (mask, *(CroppedMask(stroke.box, stroke.mask & (side == label)) for side in (new, old)))
-            )
+            now, changed = mask.on(box), stroke.on(box)
+            gained, lost = changed & now, changed & CroppedMask(stroke.box, old == label).on(box)
             added, erased = (cut.added.on(box) | gained) & now, (cut.erased.on(box) | lost) & ~now
             cut = cut._replace(added=CroppedMask.tight(box, added), erased=CroppedMask.tight(box, erased))
             document.record(labels, index, {label: record.showing(mask)._replace(cut=cut)})

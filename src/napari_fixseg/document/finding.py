@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.tiles import Tiles
+from ..arrays.tiles import Tiles, filled_tiles
 from ..features.masks import CroppedMask, iou, touching
 from ..features.plane import Plane
 from ..features.window import Box, overlap, union, whole
@@ -17,6 +17,7 @@ from .editing import use_labels
 from .jobs import Job
 from .layout import Index, mapped
 from .segmentation import NOTHING, Origin, Record, Segmentation
+from .segmenting import as_bytes
 from .state import Document
 
 ENOUGH_EXAMPLES = 3  # on a plane, for it to go by its own and not by those of the plane that has most
@@ -66,9 +67,8 @@ class FindJob(Job):
             if index == source or not self.examples or counts[index] >= ENOUGH_EXAMPLES:
                 known = self._examples(index)
             else:
-                known = {
-                    "kind": (kind := kind or describe(self._image(source), **self._examples(source), **self.options))
-                }
+                kind = kind or describe(self._image(source), **self._examples(source), **self.options)
+                known = {"kind": kind}
             edges = Plane(Tiles(self.layout.plane_shape, np.float32))
             given: dict[str, Any] = {"taken": self._taken(index), "edges": edges, "progress": report}
             try:
@@ -77,7 +77,7 @@ class FindJob(Job):
                 if not self.found:
                     raise
                 return
-            self.found[index] = sorted(finds, key=lambda find: -find.confidence), edges
+            self.found[index] = sorted(finds, key=lambda find: -find.confidence), _compressed(edges)
 
     def _image(self, index: Index) -> Plane:
         return self.layout.image(index, self.frozen.channels)
@@ -123,6 +123,14 @@ class FindJob(Job):
             if not any(_iou(find.mask, rejected[other]) > SAME_OBJECT for other in others)
             and not any(map(partial(_meets, find.mask), complete))
         ]
+
+
+def _compressed(edges: Plane) -> Plane:
+    """In bytes, and with no tile unpacked, since there is one for each frame."""
+    small = Tiles(edges.shape, np.uint8)
+    for box, tile in filled_tiles(edges.data):
+        small[box] = as_bytes(tile)
+    return Plane(Tiles.of(small))
 
 
 def _iou(one: CroppedMask, other: CroppedMask) -> float:

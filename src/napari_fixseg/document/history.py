@@ -115,6 +115,10 @@ class History:
     def last(self) -> Action | None:
         return self.done[-1] if self.done else None
 
+    @property
+    def is_writing(self) -> bool:
+        return self._unfinished is not None
+
     def make(self, change: Change) -> None:
         assert self._open is not None, "a change must be part of an action"
         change.apply()

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -13,12 +14,12 @@ import numpy as np
 
 from ..arrays import as_ids
 from ..arrays.grid import Box, ranges
-from ..arrays.lazy import LazyArray
-from ..arrays.tiles import Tiles, filled_tiles, regions
+from ..arrays.lazy import LazyArray, arranged
+from ..arrays.tiles import Tiles, filled_tiles, stored_boxes
 from ..features.masks import CroppedMask, masks_of
 from ..features.plane import Plane
 from ..features.window import Box as Rectangle
-from ..features.window import Window, corners, union
+from ..features.window import Window, corners, union, whole
 from ..progress import Progress
 from .history import Patch
 from .layout import Index, Layout
@@ -157,21 +158,24 @@ class Segmentation:
 
     def masks(self, index: Index) -> dict[int, CroppedMask]:
         """Every object on a plane. A slide is read in parts."""
-        boxes = defaultdict(list)
-        for rows, cols in regions(self.layout.plane_shape, (REACH, REACH)):
-            found = masks_of(as_ids(self.read(index, (rows, cols)), f"'{self.name}'"))
-            if max(self.layout.plane_shape) <= REACH:
-                return found
-            for label, (box, _) in found.items():
+        if max(self.layout.plane_shape) <= REACH:
+            return masks_of(as_ids(self.plane(index).read()[0], f"'{self.name}'"))
+        boxes, plane = defaultdict(list), self.plane(index)
+        for (rows, cols), tile in filled_tiles(arranged(self.data, (plane.row_axis, plane.col_axis), plane.at)):
+            for label, (box, _) in masks_of(as_ids(tile, f"'{self.name}'")).items():
                 boxes[label].append(shifted(box, (rows.start, cols.start)))
-        whole = {label: union(*own) for label, own in boxes.items()}
-        return {label: CroppedMask(box, self.read(index, box) == label) for label, box in whole.items()}
+        joined = {label: union(*own) for label, own in boxes.items()}
+        return {label: CroppedMask(box, self.read(index, box) == label) for label, box in joined.items()}
 
     def users_masks(self, index: Index) -> dict[int, CroppedMask]:
         """Without those that were computed, and never accepted or edited."""
         records = self.records.get(index, {})
         computed = {(label, one.checksum) for label, one in records.items() if not one.is_users}
         return {label: mask for label, mask in self.masks(index).items() if (label, mask.checksum) not in computed}
+
+    @property
+    def is_complete(self) -> bool:
+        return all((index, whole(self.layout.plane_shape)) in self.complete for index in self.layout.planes())
 
     @property
     def is_scanned(self) -> bool:
@@ -196,6 +200,7 @@ class Segmentation:
         """As it is now, for another thread to read while the work goes on. No pixel is copied."""
         self.logs.add(log := PatchLog(self.data))
         data = LazyArray(self.data.shape, self.data.dtype, log.read)
+        data.stored_boxes = partial(stored_boxes, self.data)
         return replace(self, data=data, records=dict(self.records), logs=WeakSet(), log=log)
 
     def copy_of_labels(self) -> Tiles:

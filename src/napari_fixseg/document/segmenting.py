@@ -96,17 +96,21 @@ class SegmentJob(Job):
         checked = np.isin(ids, [0, *near]) if near is not None else np.ones(len(ids), bool)
         as_points(places[checked], ids[checked] != 0, image)
         settings, prompts, plans = _settings_hash(cutter, self.frozen.channels), {}, {}
+
+        def would_repeat(cut: CutRecord) -> bool:
+            """Whether the same points would give this cut again. An edge map may have been painted anywhere."""
+            if near is not None:
+                return True  # an edit of points leaves the other objects as they were cut
+            if cut.context_hash >> 32 != settings or isinstance(cutter.edges, Plane):
+                return False
+            return not pixels or cut.context_hash == _context(image, cut.window, settings)
+
         for label, prompt in prompts_for(image, places, ids, only=near).items():
             record, mask = self.before.lookup(index, label, prompt.inside[0])
-            points_hash, cut = zlib.crc32(prompt.inside.tobytes() + b"|" + prompt.outside.tobytes()), record.cut
-            contradicted = False
-            if cut:
+            points_hash, contradicted = zlib.crc32(prompt.inside.tobytes() + b"|" + prompt.outside.tobytes()), False
+            if cut := record.cut:
                 intruded = (mask.holds(prompt.rivals) & ~cut.added.holds(prompt.rivals)).any()
-                same = cut.context_hash >> 32 == settings and not isinstance(cutter.edges, Plane)
-                same = near is not None or (
-                    same and (not pixels or cut.context_hash == _context(image, cut.window, settings))
-                )
-                if cut.points_hash == points_hash and same and not intruded:
+                if cut.points_hash == points_hash and not intruded and would_repeat(cut):
                     continue
                 prompt = _corrected(prompt, cut.added, cut.erased)
             elif near is not None and label not in direct:
@@ -238,7 +242,7 @@ def edge_map(document: Document) -> LazyArray:
 
 def _draw_edges(plane: np.ndarray, area: Box, records: Mapping[int, Record], found: Plane | None) -> None:
     if found:
-        plane[:] = found.read(*area)[0]
+        plane[:] = found.read(*area)[0] / np.float32(255)
     for cut in (record.cut for record in records.values() if record.cut):
         if shared := intersection(area, cut.window.box):
             edges = cut.window.paste(cut.edges / np.float32(255), cut.window.box, fill=0)[shared[1]]

@@ -34,22 +34,15 @@ def recorded_rows(labels: Segmentation, stack: Index, *, finds: bool = True) -> 
     layout, rows = labels.layout, []
     for frame in range(layout.counts[layout.along]):
         for label, one in labels.records.get(layout.at_frame(stack, frame), {}).items():
-            found = one.origin in (Origin.FIND, Origin.REJECTED)
-            carried = one.origin is Origin.PROPAGATION and one.axis == layout.frame_axis
-            if (finds and one.checksum) if found else (one.checksum or carried or one.origin is Origin.USER):
+            if one.origin in (Origin.FIND, Origin.REJECTED):
+                listed, keyframe = finds and bool(one.checksum), False
+            elif one.origin is Origin.PROPAGATION and one.axis == layout.frame_axis:
+                listed, keyframe = True, False
+            else:  # without pixels, only the user's word that it is absent counts
+                listed, keyframe = bool(one.checksum) or one.origin is Origin.USER, True
+            if listed:
                 parent, lost = labels.parents.get(label, 0), not one.checksum
-                rows.append(
-                    Row(
-                        frame,
-                        label,
-                        not (found or carried),
-                        parent,
-                        one.confidence,
-                        lost,
-                        one.checksum,
-                        one.inputs_hash,
-                    )
-                )
+                rows.append(Row(frame, label, keyframe, parent, one.confidence, lost, one.checksum, one.inputs_hash))
     return rows
 
 
@@ -196,17 +189,17 @@ class PropagateJob(StackJob):
     def _compare(self, stack: Index, table: pd.DataFrame) -> set[int]:
         """Work out what changes on each plane. Gives the ids that were there before."""
         rows, known, given = _by_frame(as_rows(table)), set[int](), self._relevant(stack)
+        box = whole(self.layout.plane_shape)
         for frame in range(self.layout.counts[self.layout.along]):
-            records = self.before.records.get(index := self.layout.at_frame(stack, frame), {})
+            index = self.layout.at_frame(stack, frame)
+            records = self.before.records.get(index, {})
             if not (records or frame in rows):
                 continue
-            old, new = self.before.read(index, box := whole(self.layout.plane_shape)), self.results[stack][frame].copy()
-            kept = given[frame] if given.finds.get(frame) else old
-            known |= ids_in(kept) | {label for label, one in records.items() if not one.found}
-            masks, changed = (
-                masks_of(new),
-                dict[int, Record | None]({label: None for label, one in records.items() if not one.found}),
-            )
+            old, new = self.before.read(index, box), self.results[stack][frame].copy()
+            without_finds = given[frame] if given.finds.get(frame) else old
+            replaced = [label for label, one in records.items() if one.origin not in (Origin.FIND, Origin.REJECTED)]
+            known |= ids_in(without_finds) | set(replaced)
+            masks, changed = masks_of(new), dict[int, Record | None].fromkeys(replaced)
             for row in rows.get(frame, ()):
                 record, was = (
                     _as_record(row, masks.get(row.label, NOTHING), self.layout.frame_axis),
@@ -214,13 +207,8 @@ class PropagateJob(StackJob):
                 )
                 same = was and was.checksum == record.checksum and (row.keyframe or was == record)
                 changed[row.label] = was if same else record
-            for label, (inner, mask) in masks_of(np.where(kept == old, 0, old).astype(np.int32)).items():  # the finds
-                free = mask & (new[inner] == 0)
-                if stays := free.sum() >= LEAST_LEFT * mask.sum():
-                    new[inner][free] = label
-                shown = records[label].showing(CroppedMask.tight(inner, free))
-                if label not in changed and (not stays or shown.checksum != records[label].checksum):
-                    changed[label] = shown if stays else None
+            if without_finds is not old:
+                changed = _put_back(masks_of(np.where(without_finds == old, 0, old)), records, new) | changed
             changed = {label: one for label, one in changed.items() if one is not records.get(label)}
             patch = None if np.array_equal(old, new) else Patch.of(self.labels, index, box, old, new)
             if patch or changed:
@@ -230,6 +218,7 @@ class PropagateJob(StackJob):
     def changes(self) -> Iterator[None]:
         """Frame by frame. An object that the user has touched on a frame since the run began stays as it is there."""
         document, labels, layout = self.document, self.labels, self.layout
+        document.attach(labels)
         numbers = dict(zip(self.born, document.allocate(labels, len(self.born)), strict=True))
         assert self.before.log is not None
         touched = {patch.index for patch in self.before.log.patches} | {
@@ -269,6 +258,22 @@ class PropagateJob(StackJob):
         masks = labels.masks(index)
         records = {label: one and one.showing(masks.get(label, NOTHING)) for label, one in records.items()}
         self.document.record(labels, index, {label: one for label, one in records.items() if label not in theirs})
+
+
+def _put_back(
+    finds: Mapping[int, CroppedMask], records: Mapping[int, Record], labels: np.ndarray
+) -> dict[int, Record | None]:
+    """Write the finds that propagation has not covered into its `labels`, and give the records that change."""
+    changed: dict[int, Record | None] = {}
+    for label, (box, mask) in finds.items():
+        free = mask & (labels[box] == 0)
+        if free.sum() < LEAST_LEFT * mask.sum():
+            changed[label] = None
+            continue
+        labels[box][free] = label
+        if not np.array_equal(free, mask):
+            changed[label] = records[label].showing(CroppedMask.tight(box, free))
+    return changed
 
 
 class RefineJob(StackJob):

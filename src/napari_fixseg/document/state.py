@@ -44,6 +44,9 @@ class Points:
         ids = self.ids.min(initial=0) - 1 - np.arange(len(coordinates)) if ids is None else ids
         return Points(np.vstack([self.coordinates, coordinates]), np.append(self.ids, ids).astype(int))
 
+    def unnumbered(self) -> Points:
+        return Points(self.coordinates, np.where(self.ids > 0, self.ids.min(initial=0) - self.ids, self.ids))
+
     def equals(self, other: Points) -> bool:
         return np.array_equal(self.ids, other.ids) and np.array_equal(self.coordinates, other.coordinates)
 
@@ -110,9 +113,14 @@ class Document:
         return [one for one in self._segmentations if one.present]
 
     @property
+    def has_own_model(self) -> bool:
+        return any(action.name == "Model" for action in self.history.done)
+
+    @property
     def has_work(self) -> bool:
-        taught = any(getattr(one, "name", "") == "model" for action in self.history.done for one in action.changes[:1])
-        return bool(len(self.points) or self.file or taught or any(one.edited for one in self.segmentations))
+        return bool(
+            len(self.points) or self.file or any(one.edited for one in self.segmentations) or self.has_own_model
+        )
 
     @property
     def unsaved(self) -> bool:
@@ -158,8 +166,10 @@ class Document:
         self.labels = None if self.labels is labels else self.labels
 
     def remove(self, labels: Segmentation) -> None:
-        with self.history.action("Delete labels"):
+        with self.history.action("Delete layer"):
             self.assign(labels, present=False)
+            if labels is self.labels and len(self.points):
+                self.assign(self, points=self.points.unnumbered())
             self.assign(self, **{name: None for name in ("labels", "edges") if getattr(self, name) is labels})
 
     def configure(self, **values: Any) -> None:

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -182,16 +183,15 @@ def as_project(frozen: Document, link: Link | None) -> Project:
         frozen.settings,
         edges if isinstance(edges, str) else None,
         tuple(overlays),
-        _bytes_of(frozen.model),
+        None if frozen.model is None else _bytes_of(frozen.model),
         view=frozen.view,
         channels=frozen.channels,
         threshold=frozen.threshold,
     )
 
 
-def _bytes_of(model: Any) -> bytes | None:
-    if model is None:
-        return None
+@lru_cache(1)  # recovery asks after every change
+def _bytes_of(model: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "model.safetensors")
         return path.read_bytes()

@@ -63,7 +63,8 @@ class TeachJob:
 
     @property
     def improved(self) -> bool:
-        return any(isinstance(part, dict) and part["improved"] for part in self.model.report.values())
+        scores = (part for part in self.model.report.values() if isinstance(part, dict))
+        return any(part["improved"] for part in scores) or (self.model.finds_alone and "find" in self.model.report)
 
     def apply(self) -> Model:
         for document in self.documents if self.improved else ():

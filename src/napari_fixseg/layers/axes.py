@@ -8,18 +8,12 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer
 
-from ..arrays.tiles import Tiles
-from ..features.plane import Plane, Stack, as_array, as_plane
-from . import slide
-from .sliders import pixel_in_view
+from ..document.layout import Layout
+from ..io.picture import Picture
 
 KEY = "fixseg axes"
 TRANSFORM = ("scale", "translate", "rotate", "shear", "affine", "units")
-MOST_IN_MEMORY = 2**30  # bytes; a larger layer of ours is held compressed
-MOST_TO_DRAW = 2**24  # pixels; such a layer is multiscale if its planes are larger
 NAMES = {"time": "t", "frame": "t", "ch": "c", "channel": "c", "channels": "c"}
-
-Position = tuple[tuple[int, int], ...]  # (axis, index) for each of the image's axes that picks a plane
 
 
 @dataclass(frozen=True)
@@ -97,132 +91,80 @@ def set_axes(
     image.events.metadata()
 
 
-class Geometry:
-    """An Image layer as planes, and the shape and transform of layers that overlay it.
+def units_of(image: Image) -> tuple[str | None, ...]:
+    return tuple(None if str(unit) in ("pixel", "dimensionless") else f"{unit:~P}" for unit in image.units)
 
-    napari lines layers up by their last axes. So channels are left out of our layers only if they come first;
-    elsewhere they stay as an axis of length one, stretched to show under every channel.
-    """
 
-    def __init__(self, image: Image) -> None:
-        if not isinstance(image, Image):
-            raise ValueError(f"The image must be an Image layer, not {type(image).__name__}.")
-        self.image, self.axes, self._source = image, axes_of(image), image.data
-        self.data = as_array(full_data(image), f"'{image.name}'")
-        channel = self.axes.channel_axis
-        self.leading, (self.row_axis, self.col_axis) = free_axes(image, channel), plane_axes(image, channel)
-        self.dropped = int(channel == 0)
-        self.shape = tuple(1 if axis == channel else n for axis, n in enumerate(self.data.shape[: image.ndim]))[
-            self.dropped :
-        ]
+def layout_of(image: Image) -> Layout:
+    """With the axes as their roles and names say, and Q for one that has neither."""
+    if not isinstance(image, Image):
+        raise ValueError(f"The image must be an Image layer, not {type(image).__name__}.")
+    roles, names = axes_of(image), [name.upper() for name in names_of(image)]
+    (rows, cols), frames = plane_axes(image, roles.channel_axis), "Z" if roles.along_z else "T"
+    letters = {roles.channel_axis: "C", roles.frame_axis: frames, rows: "Y", cols: "X"}
+    free = [letter for letter in "TZ" if letter != frames]
+    for axis in sorted(set(range(image.ndim)) - set(letters), key=lambda axis: (names[axis] not in free, -axis)):
+        letters[axis] = free.pop() if free else "Q"
+    picture = Picture(
+        tuple(image.data) if image.multiscale else (image.data,),
+        "".join(letters[axis] for axis in range(image.ndim)) + "S" * image.rgb,
+        tuple(map(float, image.scale)) + (1.0,) * image.rgb,
+        units_of(image) + (None,) * image.rgb,
+        image.name,
+        tuple(image.metadata.get("channel_names", ())),
+    )
+    return Layout(picture, roles.frame_axis, drawn=True)
 
-    @property
-    def outdated(self) -> bool:
-        return self.image.data is not self._source or axes_of(self.image) != self.axes
 
-    def plane(self, position: Position) -> Plane:
-        channel = self.image.ndim if self.image.rgb else self.axes.channel_axis
-        return as_plane(Plane(self.data, self.row_axis, self.col_axis, channel, dict(position)))
+def transform(image: Image, stretch: bool = True) -> dict[str, Any]:
+    """The keywords that put a layer on an image. An axis of length one is stretched to show under every channel."""
+    channel, scale = axes_of(image).channel_axis, np.array(image.scale, float)
+    skip = int(channel == 0)
+    if stretch and channel:
+        scale[channel] *= 2 * full_data(image).shape[channel]
+    return {
+        "scale": scale[skip:],
+        "translate": image.translate[skip:],
+        "rotate": image.rotate[skip:, skip:],
+        "shear": image.shear[skip * (image.ndim - 1) :],
+        "affine": image.affine.affine_matrix[skip:, skip:],
+        "units": image.units[skip:],
+    }
 
-    def takes(self, shape: tuple[int, ...]) -> bool:
-        """Whether labels may have this shape: `self.shape`, or the image's with no channel axis at all."""
-        bare = tuple(n for axis, n in enumerate(self.data.shape[: self.image.ndim]) if axis != self.axes.channel_axis)
-        return tuple(shape) in (self.shape, bare)
 
-    def _axes_in(self, data: Any) -> list[int]:
-        """The image's axes that such labels have."""
-        every = len(data.shape) == self.image.ndim
-        return [axis for axis in range(self.image.ndim) if every or axis != self.axes.channel_axis]
+def align(layer: Layer, image: Image) -> None:
+    for name, value in transform(image, isinstance(layer, Image | Labels)).items():
+        setattr(layer, name, value)
 
-    def overlay(self, data: Any, position: Position) -> Plane:
-        """The same plane of an array of a shape that `takes` allows."""
-        axes, indices = self._axes_in(data), dict(position)
-        at = {i: indices.get(axis, 0) for i, axis in enumerate(axes) if axis not in (self.row_axis, self.col_axis)}
-        return Plane(data, axes.index(self.row_axis), axes.index(self.col_axis), None, at)
 
-    def stack(self, position: Position, data: Any = None) -> Stack:
-        """The frames through a position, of the image or of an array of `self.shape`."""
-        axis = self.axes.frame_axis
-        if axis is None:
-            raise ValueError(f"'{self.image.name}' is a single image: this needs a movie or a z-stack.")
-        return (
-            Stack(self.plane(position), axis)
-            if data is None
-            else Stack(self.overlay(data, position), self._axes_in(data).index(axis))
+def _lies_on(image: Image, layer: Layer, *, or_uncalibrated: bool = False) -> bool:
+    data = full_data(layer)
+    corners, axes = np.vstack([np.zeros(layer.ndim), np.diag(np.array(data.shape) - 1)]), layout_of(image).axes_in(data)
+    world = np.zeros((len(corners), image.ndim))
+    world[:, axes] = [layer.data_to_world(corner) for corner in corners]
+    if or_uncalibrated and np.allclose(world[:, axes], corners):
+        return True
+    return np.allclose([image.world_to_data(at)[axes] for at in world], corners, atol=0.25)
+
+
+def fits(image: Image, layer: Layer) -> bool:
+    """Whether a layer lies on the image as ours do."""
+    return tuple(full_data(layer).shape) == layout_of(image).shape and _lies_on(image, layer)
+
+
+def check_overlay(image: Image, layer: Any) -> None:
+    """That a layer matches the image pixel for pixel. One that was never calibrated is taken to."""
+    if not isinstance(layer, Labels | Image):
+        raise ValueError(f"The labels must be a Labels layer or a mask in an Image layer, not {type(layer).__name__}.")
+    if layer is image:
+        raise ValueError(f"'{layer.name}' is the image, so it cannot be the labels too.")
+    layout, shape = layout_of(image), tuple(full_data(layer).shape)
+    if not layout.takes(shape) or layer.ndim != len(shape):
+        raise ValueError(
+            f"'{layer.name}' has shape {shape}, but '{image.name}' without its channels has {layout.shape}."
         )
-
-    def at_frame(self, position: Position, frame: int) -> Position:
-        return tuple((axis, frame if axis == self.axes.frame_axis else index) for axis, index in position)
-
-    def shown(self, viewer: Any) -> Position:
-        at = pixel_in_view(viewer, self.image)
-        return tuple((axis, int(np.clip(round(at[axis]), 0, self.data.shape[axis] - 1))) for axis in self.leading)
-
-    def check_view(self, viewer: Any) -> None:
-        extra = viewer.dims.ndim - self.image.ndim
-        if {axis - extra for axis in viewer.dims.displayed} != {self.row_axis, self.col_axis}:
-            raise ValueError(
-                f"The view is 3D or rolled, but objects are outlined in axes {self.row_axis} and {self.col_axis} of "
-                f"'{self.image.name}'. Show those two, or change the axes under More."
-            )
-
-    def transform(self, stretch: bool = True) -> dict[str, Any]:
-        """The keywords that put a new layer on the image."""
-        image, skip = self.image, self.dropped
-        scale = np.array(image.scale, float)
-        if stretch and (channel := self.axes.channel_axis):
-            scale[channel] *= 2 * self.data.shape[channel]
-        return {
-            "scale": scale[skip:],
-            "translate": image.translate[skip:],
-            "rotate": image.rotate[skip:, skip:],
-            "shear": image.shear[skip * (image.ndim - 1) :],
-            "affine": image.affine.affine_matrix[skip:, skip:],
-            "units": image.units[skip:],
-        }
-
-    def zeros(self, dtype: Any) -> Any:
-        """The data for a layer of ours: in NumPy if it fits and the image is, otherwise lazy."""
-        size = np.prod(self.shape, dtype=float) * np.dtype(dtype).itemsize
-        slide_size = self.data.shape[self.row_axis] * self.data.shape[self.col_axis] > MOST_TO_DRAW
-        axes = self.row_axis - self.dropped, self.col_axis - self.dropped
-        if isinstance(self.data, np.ndarray) and size <= MOST_IN_MEMORY and not (slide_size and self.image.multiscale):
-            return np.zeros(self.shape, dtype)
-        return slide.Pyramid.of(self.shape, dtype, axes) if slide_size else Tiles(self.shape, dtype, axes)
-
-    def new_labels(self, name: str | None = None, data: Any = None, **looks: Any) -> Labels:
-        """An int32 Labels layer on the image, not yet in a viewer: empty, or on data that `zeros` made.
-
-        `full_data` of it has `self.shape`, and may be written to in parts.
-        """
-        data = self.zeros(np.int32) if data is None else data
-        make = slide.Labels.editable_on if isinstance(data, slide.Pyramid) else Labels
-        names = self.image.axis_labels[self.dropped :]
-        return make(data, name=name or f"{self.image.name} labels", axis_labels=names, **looks, **self.transform())
-
-    def fits(self, layer: Layer) -> bool:
-        """Whether a layer lies on the image as ours do."""
-        return tuple(full_data(layer).shape) == self.shape and self._lies_on(layer)
-
-    def _lies_on(self, layer: Layer, *, or_uncalibrated: bool = False) -> bool:
-        data = full_data(layer)
-        corners, axes = np.vstack([np.zeros(layer.ndim), np.diag(np.array(data.shape) - 1)]), self._axes_in(data)
-        world = np.zeros((len(corners), self.image.ndim))
-        world[:, axes] = [layer.data_to_world(corner) for corner in corners]
-        if or_uncalibrated and np.allclose(world[:, axes], corners):
-            return True
-        return np.allclose([self.image.world_to_data(at)[axes] for at in world], corners, atol=0.25)
-
-    def check(self, layer: Image | Labels, *, any_shape: bool = False) -> None:
-        """That a layer matches the image pixel for pixel. One that was never calibrated is taken to.
-
-        It must have `self.shape`, or with `any_shape` one that `takes` allows.
-        """
-        name, shape = self.image.name, tuple(full_data(layer).shape)
-        if not (self.takes(shape) if any_shape else shape == self.shape) or layer.ndim != len(shape):
-            raise ValueError(f"'{layer.name}' has shape {shape}, but '{name}' without its channels has {self.shape}.")
-        if not self._lies_on(layer, or_uncalibrated=True):
-            raise ValueError(
-                f"'{layer.name}' does not lie on '{name}': its scale, translation or rotation differs "
-                f"(scale {np.round(layer.scale, 4).tolist()} against {np.round(self.image.scale, 4).tolist()})."
-            )
+    if not _lies_on(image, layer, or_uncalibrated=True):
+        raise ValueError(
+            f"'{layer.name}' does not lie on '{image.name}': its scale, translation or rotation differs "
+            f"(scale {np.round(layer.scale, 4).tolist()} against {np.round(image.scale, 4).tolist()})."
+        )

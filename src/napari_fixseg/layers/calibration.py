@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points, Shapes
 
 from ..io.picture import Picture
-from .axes import KEY, Geometry, full_data, set_axes
-from .companions import align, role_of
-from .contrast import follow_channels, limits_for
-from .sliders import fit_view, go_to, pixel_in_view
-from .state import remembered, viewer_of
+from .axes import KEY, align, axes_of, fits, full_data, layout_of, set_axes
+from .images import follow_channels, limits_for
+from .navigation import fit_view, go_to, pixel_in_view
+from .unpromised import viewer_of
 
-
-@dataclass
-class _Restored:
-    asked: bool = False
-    done: bool = False
+_RESTORED = WeakKeyDictionary[Image, bool]()  # of each image whose file was looked at, whether that said anything
 
 
 def is_uncalibrated(layer: Layer) -> bool:
@@ -30,22 +25,15 @@ def is_uncalibrated(layer: Layer) -> bool:
     return in_pixels and np.array_equal([layer.data_to_world(corner) for corner in corners], corners)
 
 
-def step_of(image: Image, axis: int, unit: str) -> float:
-    """0 if it is not known."""
-    own = image.units[axis]
-    return float((image.scale[axis] * own).m_as(unit)) if own.is_compatible_with(unit) else 0.0
-
-
-def set_step(image: Image, axes: list[int], unit: str, step: float) -> None:
-    """Set the step along some axes, or with 0 forget it. The layers that lie on the image stay on it."""
-    viewer, geometry = viewer_of(image), Geometry(image)
+def set_step(image: Image, axes: list[int], step: tuple[float, str] | None) -> None:
+    """Set the step along some axes, with its unit, or forget it. The layers that lie on the image stay on it."""
+    viewer, (size, unit) = viewer_of(image), step or (1, "pixel")
     shown = pixel_in_view(viewer, image)
-    others = [one for one in viewer.layers if one is not image and not role_of(one)]
-    on_it = [one for one in others if isinstance(one, Image | Labels) and geometry.fits(one)]
-    image.scale = [step or 1 if axis in axes else old for axis, old in enumerate(image.scale)]
-    image.units = [(unit if step else "pixel") if axis in axes else old for axis, old in enumerate(image.units)]
+    on_it = [one for one in viewer.layers if one is not image and isinstance(one, Image | Labels) and fits(image, one)]
+    image.scale = [size if axis in axes else old for axis, old in enumerate(image.scale)]
+    image.units = [unit if axis in axes else old for axis, old in enumerate(image.units)]
     for layer in on_it:
-        align(layer, geometry)
+        align(layer, image)
     go_to(viewer, image, shown)
     fit_view(viewer, image)
 
@@ -59,26 +47,20 @@ def restore(image: Image, mask: Layer | None = None) -> None:
     viewer, shape = viewer_of(image), full_data(image).shape
     shown, changed = pixel_in_view(viewer, image), False
     for one in (image, *(one for one in viewer.layers if isinstance(one, Image) and full_data(one).shape == shape)):
-        if not (state := remembered(one, _Restored)).asked:
-            state.asked = True
-            state.done = (picture := _in_file(one)) is not None and _apply(viewer, one, picture)
-            changed |= state.done
-    if remembered(image, _Restored).done:
-        _bring_along(viewer, image, mask)
+        if one not in _RESTORED:
+            _RESTORED[one] = False
+            _RESTORED[one] = (picture := _in_file(one)) is not None and _apply(viewer, one, picture)
+            changed |= _RESTORED[one]
+    for layer in viewer.layers if _RESTORED[image] else ():
+        if layer is mask or isinstance(layer, Labels):
+            lay_on_it = full_data(layer).shape == layout_of(image).shape
+        else:
+            lay_on_it = isinstance(layer, Points | Shapes) and layer.ndim == len(layout_of(image).shape)
+        if lay_on_it and layer is not image and is_uncalibrated(layer):
+            align(layer, image)
     if changed:
         go_to(viewer, image, shown)
         fit_view(viewer, image)
-
-
-def _bring_along(viewer: Any, image: Image, mask: Layer | None) -> None:
-    geometry = Geometry(image)
-    for layer in viewer.layers:
-        if layer is mask or isinstance(layer, Labels):
-            lay_on_it = full_data(layer).shape == geometry.shape
-        else:
-            lay_on_it = isinstance(layer, Points | Shapes) and layer.ndim == len(geometry.shape)
-        if lay_on_it and layer is not image and not role_of(layer) and is_uncalibrated(layer):
-            align(layer, geometry)
 
 
 def _in_file(image: Image) -> Picture | None:
@@ -104,7 +86,7 @@ def _apply(viewer: Any, image: Image, picture: Picture) -> bool:
     own = [next(told) if n > 1 else (name, 1.0, None) for n, name in zip(shape, image.axis_labels, strict=True)]
     names, scale, units = zip(*own, strict=True)
     channel = names.index("c") if "c" in names else None
-    if channel not in (None, Geometry(image).axes.channel_axis) and any(
+    if channel not in (None, axes_of(image).channel_axis) and any(
         isinstance(one, Labels) and full_data(one).shape == shape for one in viewer.layers
     ):
         return False  # the user has labelled the channels as frames

@@ -3,37 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from napari.layers import Image, Labels
 
+from ..document.layout import Layout
+from ..document.stacks import propagated_stacks, tracks
 from ..measuring.columns import Calibration, numbered, tabulate
 from ..measuring.tiles import Series
 from ..progress import Progress
-from ..timelapse.tracks import as_table
-from .axes import KEY, Geometry, Position, full_data, names_of, set_axes
+from .axes import KEY, axes_of, check_overlay, fits, full_data, layout_of, names_of, set_axes
 from .calibration import restore
-from .companions import companion, role_of
-from .editing import check_labels, is_stale
-from .frames import Frames, rows_of
-from .ledger import Ledger
-from .state import remembered, unwrapped, viewer_of
-from .visiting import visit
+from .navigation import visit
+from .session import session_of, view_of
+from .unpromised import unwrapped, viewer_of
 
 
-def time_and_depth(geometry: Geometry) -> tuple[int | None, int | None]:
+def time_and_depth(image: Image, layout: Layout) -> tuple[int | None, int | None]:
     """The image's axes of time and of z. The frames are one, and the other goes by its name or by the order T, Z."""
-    frame, along_z = geometry.axes.frame_axis, geometry.axes.along_z
+    frame, along_z = layout.frame_axis, layout.along_z
     if frame is None:
         return None, None
-    names = {axis: names_of(geometry.image)[axis] for axis in geometry.leading if axis != frame}
+    names = {axis: names_of(image)[axis] for axis in layout.leading if axis != frame}
     named = [axis for axis, name in names.items() if name == ("t" if along_z else "z")]
     unnamed = [axis for axis, name in names.items() if name[-1:].isdigit() and (axis < frame) == along_z]
     other = next(iter(named or unnamed[::-1]), None)
     time, depth = (other, frame) if along_z else (frame, other)
-    return time, None if depth is None or geometry.data.shape[depth] == 1 else depth
+    return time, None if depth is None or layout.data.shape[depth] == 1 else depth
 
 
 def calibration_of(image: Image, time: int | None, space: Sequence[int]) -> Calibration:
@@ -55,89 +53,73 @@ def calibration_of(image: Image, time: int | None, space: Sequence[int]) -> Cali
 
 def correct_guess(image: Image, labels: Labels | Image) -> None:
     """A short axis is guessed to hold channels. Labels that extend along it show that it is time or depth."""
-    geometry = Geometry(image)
-    channel = geometry.axes.channel_axis
+    channel, shape = axes_of(image).channel_axis, tuple(full_data(labels).shape)
     if channel is None or KEY in image.metadata or names_of(image)[channel] == "c" or not isinstance(labels, Labels):
         return
-    in_use = companion(viewer_of(image), image, "labels") is not None
-    if not in_use and tuple(full_data(labels).shape) == tuple(geometry.data.shape) != geometry.shape:
+    if not view_of(image).document.has_work and shape == tuple(full_data(image).shape) != layout_of(image).shape:
         set_axes(image)
 
 
 def images_beside(image: Image, labels: Labels | Image) -> list[Image]:
     """The viewer's other images that lie on this one pixel for pixel, as channels that were split into layers do."""
-    geometry = Geometry(image)
-    others = (one for one in viewer_of(image).layers if isinstance(one, Image) and one not in (image, labels))
-    return [one for one in others if role_of(one) is None and not one.rgb and geometry.fits(one)]
-
-
-@dataclass(frozen=True)
-class _Reported(Frames):
-    """Frames that say when one is read, so that a long scan can be cancelled."""
-
-    progress: Progress | None = None
-
-    def __getitem__(self, frame: int) -> np.ndarray:
-        if self.progress:
-            self.progress(frame, self.shape[0])
-        return super().__getitem__(frame)
+    others = (one for one in session_of(viewer_of(image)).pictures[::-1] if one not in (image, labels))
+    return [one for one in others if not one.rgb and fits(image, one)]
 
 
 class MeasureJob:
     """Measures every frame. Along any axis that is neither time, depth nor channels, it takes the position in view."""
 
     def __init__(self, image: Image, labels: Labels | Image, others: Sequence[Image] = ()) -> None:
-        self.geometry, self.viewer, self.labels, self.others = Geometry(image), viewer_of(image), labels, others
-        for layer in (labels, *others):
-            check_labels(self.geometry, layer)
-        self.time_axis, depth = time_and_depth(self.geometry)
-        self.space = (*([] if depth is None else [depth]), self.geometry.row_axis, self.geometry.col_axis)
-        self.fixed = {axis: at for axis, at in self.geometry.shown(self.viewer) if axis not in (self.time_axis, depth)}
+        self.view, self.viewer, self.labels, self.others = view_of(image), viewer_of(image), labels, others
+        self.image, self.layout = image, (layout := self.view.document.layout)
+        for layer in others:
+            check_overlay(image, layer)
+        self.view.document.history.settle()
+        self.frozen = self.view.readable(labels).snapshot()
+        self.revision = self.view.document.history.revision
+        self.time_axis, depth = time_and_depth(image, layout)
+        self.space = (*([] if depth is None else [depth]), layout.row_axis, layout.col_axis)
+        shown = zip(layout.leading, self.view.shown, strict=True)
+        self.fixed = {axis: at for axis, at in shown if axis not in (self.time_axis, depth)}
         self.calibration = calibration_of(image, self.time_axis, self.space)
-        self._needed = [layer for layer in (labels, *others) if layer in self.viewer.layers]
-        self._propagated = [at for at in remembered(labels, Ledger).runs if self.fixed.items() <= set(at)]
+        self._needed = [layer for layer in (image, labels, *others) if layer in self.viewer.layers]
 
     @property
     def stale(self) -> bool:
-        return is_stale(self.viewer, self.geometry, self.labels, self._needed)
+        return full_data(self.image) is not self.layout.data or any(
+            one not in self.viewer.layers for one in self._needed
+        )
 
-    def _overlay(self, layer: Labels | Image) -> Series:
-        """A layer that has the shape of the image without its channels."""
-        data, channel = full_data(layer), self.geometry.axes.channel_axis
-        axes = [a for a in range(self.geometry.image.ndim) if a != channel or layer.ndim == self.geometry.image.ndim]
+    def _overlay(self, data: Any) -> Series:
+        """An array that has the shape of the image without its channels."""
+        axes = self.layout.axes_in(data)
         time = None if self.time_axis is None else axes.index(self.time_axis)
         at = {place: self.fixed.get(axis, 0) for place, axis in enumerate(axes)}
         return Series(data, time, tuple(map(axes.index, self.space)), None, at)
 
-    def _record(self, stack: Position, progress: Progress | None) -> pd.DataFrame:
-        """Of one propagated stack. Those along z lie within a single frame."""
-        frames = _Reported(self.geometry.stack(stack, full_data(self.labels)), progress=progress)
-        record = as_table(rows_of(self.labels, stack, frames))
-        if self.geometry.axes.along_z:
-            record["frame"] = 0 if self.time_axis is None else dict(stack)[self.time_axis]
-        return record
-
     def run(self, progress: Progress | None = None) -> None:
-        def part(number: int) -> Progress | None:
-            parts = len(self._propagated) + 1
-            return None if progress is None else lambda done, total: progress(number + done / total, parts)
+        layout, records = self.layout, list[pd.DataFrame]()
+        stacks = [dict(zip(layout.leading, one, strict=True)) for one in propagated_stacks(self.frozen)]
+        stacks = [one for one in stacks if self.fixed.items() <= one.items()]
 
-        records = [self._record(stack, part(number)) for number, stack in enumerate(self._propagated)]
-        channel = self.geometry.plane(()).channel_axis
-        image = Series(self.geometry.data, self.time_axis, self.space, channel, self.fixed)
-        names = list(self.geometry.image.metadata.get("channel_names", ()))
-        if channel is None or not len(names) == len(set(names)) == image.channels:
+        def report(done: float, total: float) -> None:
+            if progress:
+                progress(len(records) + done / total, len(stacks) + 1)
+
+        for stack in stacks:
+            table = tracks(self.frozen, tuple(stack.values()), report).table
+            if layout.along_z:  # it lies within a single frame
+                table["frame"] = 0 if self.time_axis is None else stack[self.time_axis]
+            records.append(table)
+        image = Series(layout.data, self.time_axis, self.space, layout.channel_axis, self.fixed)
+        names = list(self.image.metadata.get("channel_names", ()))
+        if layout.channel_axis is None or not len(names) == len(set(names)) == image.channels:
             names = numbered(image)
         for other in self.others:
             names.append(f"{other.name} ({len(names)})" if other.name in names else other.name)
-        self.table = tabulate(
-            self._overlay(self.labels),
-            [image, *map(self._overlay, self.others)],
-            names,
-            self.calibration,
-            pd.concat(records) if records else None,
-            part(len(records)),
-        )
+        images = [image, *(self._overlay(full_data(other)) for other in self.others)]
+        record = pd.concat(records) if records else None
+        self.table = tabulate(self._overlay(self.frozen.data), images, names, self.calibration, record, report)
 
     def visit(self, row: int) -> None:
         """Go to the object in a row of the table."""
@@ -146,7 +128,7 @@ class MeasureJob:
         at = self.fixed | dict(zip(self.space, [*centre[:-2].round(), *centre[-2:]], strict=True))
         at |= {} if self.time_axis is None else {self.time_axis: found["frame"]}
         width = found["equivalent_diameter"] / self.calibration.basis.diagonal().min()
-        visit(self.viewer, self.geometry.image, at, self.labels, int(found["label"]), width)
+        visit(self.viewer, self.image, at, self.labels, int(found["label"]), width)
 
 
 def measure(image: Image, labels: Labels | Image, *, others: Sequence[Image] = ()) -> pd.DataFrame:

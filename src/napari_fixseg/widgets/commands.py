@@ -6,15 +6,16 @@ import napari
 from qtpy.QtWidgets import QDockWidget
 
 from .files import FilesWidget
-from .panel import panels_of
+from .window import window_of
 
 
 def _files(viewer: napari.Viewer) -> FilesWidget:
     """The Files widget that is open, or else a new one: with all the others, unless some are open."""
-    panels = panels_of(viewer)
-    if not any(isinstance(one, FilesWidget) for one in panels):
-        viewer.window.add_plugin_dock_widget("napari-fixseg", "Files" if panels else "All tools")
-    files = next(one for one in panels_of(viewer) if isinstance(one, FilesWidget))
+    window = window_of(viewer)
+    if not window.open_panels(FilesWidget):
+        name = "Files" if window.open_panels() else "All tools"
+        window.session.viewer.window.add_plugin_dock_widget("napari-fixseg", name)
+    files: FilesWidget = window.open_panels(FilesWidget)[0]
     dock = files.parentWidget()
     while dock is not None and not isinstance(dock, QDockWidget):
         dock = dock.parentWidget()

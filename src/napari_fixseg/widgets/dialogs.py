@@ -6,27 +6,27 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from napari.layers import Image
 from napari.utils.history import get_open_history
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from ..document.storage import Conflict, SaveJob
 from ..io.project import SUFFIX
-from ..layers.pictures import Origin, path_of
-from ..layers.state import remembered
+from ..layers.files import plan_save
+from ..layers.view import View
 
 Button = QMessageBox.StandardButton
 WITH_IMAGE = f"Project with a copy of the image (*{SUFFIX})"
 PROJECTS = {f"Project (*{SUFFIX})": SUFFIX, WITH_IMAGE: SUFFIX}
 
 
-def project_path(image: Image | None) -> Path:
+def project_path(view: View | None) -> Path:
     """Where the image's project is, or else would be: beside its file. Every dialog starts there."""
     folder = Path(get_open_history()[0])
-    if image is None:
+    if view is None:
         return folder / "untitled"
-    folder, name = path.parent if (path := path_of(image)) else folder, re.sub(r'[\\/:*?"<>|]', "_", image.name)
-    return remembered(image, Origin).project or folder / f"{name}{SUFFIX}"
+    file, link, name = view.document.file, view.document.link, re.sub(r'[\\/:*?"<>|]', "_", view.image.name)
+    return file.path if file else (link.paths[0].parent if link else folder) / f"{name}{SUFFIX}"
 
 
 def question(parent: QWidget, title: str, text: str, buttons: Button, default: Button) -> int:
@@ -44,18 +44,18 @@ def _chosen(dialog: QFileDialog) -> tuple[Path | None, str]:
     return Path(files[0]) if accepted else None, kind
 
 
-def ask_to_read(parent: QWidget, title: str, image: Image | None, kind: str) -> Path | None:
-    dialog = QFileDialog(parent, title, str(project_path(image).parent), f"{kind};;All files (*)")
+def ask_to_read(parent: QWidget, title: str, view: View | None, kind: str) -> Path | None:
+    dialog = QFileDialog(parent, title, str(project_path(view).parent), f"{kind};;All files (*)")
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
     return _chosen(dialog)[0]
 
 
 def ask_to_write(
-    parent: QWidget, title: str, image: Image, kinds: Mapping[str, str], ending: str
+    parent: QWidget, title: str, view: View, kinds: Mapping[str, str], ending: str
 ) -> tuple[Path | None, str]:
     """A path, and which of `kinds` was chosen. Each has a suffix, for a name that ends in none of their patterns."""
-    start = project_path(image)
+    start = project_path(view)
     dialog = QFileDialog(parent, title, str(start.parent), ";;".join(kinds))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)  # asked below, once the name has its suffix
@@ -69,9 +69,18 @@ def ask_to_write(
     return path, kind
 
 
-def ask_for_project(parent: QWidget, image: Image, *, anew: bool = False) -> tuple[Path | None, bool | None]:
-    """Where to save, and whether to copy the image in. There is no question if it has been saved, unless `anew`."""
-    if (origin := remembered(image, Origin)).project and not anew:
-        return origin.project, origin.embed
-    path, kind = ask_to_write(parent, "Save the project", image, PROJECTS, SUFFIX)
-    return path, kind == WITH_IMAGE or None
+def ask_to_save(parent: QWidget, view: View, *, anew: bool = False) -> SaveJob | None:
+    """A name is asked for only the first time, or `anew`; and leave to replace a file that holds other work."""
+    path: Path | None
+    if (file := view.document.file) and not anew:
+        path, embed = file.path, file.embed
+    else:
+        path, kind = ask_to_write(parent, "Save the project", view, PROJECTS, SUFFIX)
+        embed = kind == WITH_IMAGE or None
+    try:
+        return plan_save(view, path, embed=embed) if path else None
+    except Conflict as conflict:
+        text = f"{conflict} Replace it all the same? It is then kept beside the new one, under another name."
+        if path is None or question(parent, "Replace?", text, Button.Yes | Button.No, Button.No) != Button.Yes:
+            return None
+        return plan_save(view, path, embed=embed, overwrite=True)

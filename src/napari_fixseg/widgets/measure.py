@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from napari.layers import Labels
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QCheckBox, QSizePolicy, QSplitter, QVBoxLayout, QWidget
 
 from ..io.tables import save_table
-from ..layers.axes import TRANSFORM
 from ..layers.measuring import MeasureJob, correct_guess, images_beside
 from ..measuring.columns import unit_of
+from .axes import AxesChoice
 from .dialogs import ask_to_write
-from .panel import Panel, no_network
-from .parts import AxesChoice, Choice, Note, button, folded, side_by_side
+from .panel import Chooser, Panel
+from .parts import Choice, Note, button, folded, side_by_side
 from .plot import Plot
 from .table import Table, heading, informative
 
@@ -25,7 +24,7 @@ LEAST_HEIGHT = 110  # of the table, and of the plot
 
 
 class ExportJob(MeasureJob):
-    """Measures afresh, since undo and the console change labels without a word."""
+    """Measures afresh, since a script changes labels without a word."""
 
     def __init__(self, path: Path, *layers: Any) -> None:
         super().__init__(*layers)
@@ -44,17 +43,11 @@ class _Results(QSplitter):
 
 
 class MeasureWidget(Panel):
-    def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(
-            napari_viewer,
-            no_network,
-            "Gives the intensities, the scale and the units.",
-            "The objects to measure.",
-        )
+    def __init__(self, napari_viewer: napari.Viewer, chooser: Chooser | None = None) -> None:
+        super().__init__(napari_viewer, chooser)
         self.job: MeasureJob | None = None  # whose table is shown
-        self._watched: list[Any] = []
-        self._changed = False
-        self.axes, self.table, self.plot = AxesChoice(self.image), Table(), Plot(self.viewer)
+        self._chosen: Any = None
+        self.axes, self.table, self.plot = AxesChoice(self), Table(), Plot(self.session.viewer)
         self.others = QCheckBox("Intensities of the other images too")
         self.others.setToolTip("Of every Image layer that lies on this one, such as its other channels.")
         self.others.setChecked(True)
@@ -74,43 +67,31 @@ class MeasureWidget(Panel):
             view.setMinimumHeight(LEAST_HEIGHT)
         results.setSizes([1000, 1200])
         results.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
-        self.fill(
-            ("Image", self.image),
-            self.axes.summary,
-            ("Labels", self.labels),
-            side_by_side(self.measure_button, self.export_button),
-            self.runner,
-            self.outdated,
-            results,
-            folded(self.others, self.axes),
-        )
-
-        for signal in (self.image.changed, self.labels.changed, self.axes.changed, self.others.toggled):
-            signal.connect(self._on_choice)
-        self.runner.busy_changed.connect(self._enable)
+        self.others.toggled.connect(self.refresh)
         self.column.changed.connect(self._draw)
         self.table.chosen.connect(self._visit)
-        self._on_choice()
+        buttons = side_by_side(self.measure_button, self.export_button)
+        self.fill(buttons, self.runner, self.outdated, results, folded(self.others, self.axes))
 
-    def _on_choice(self) -> None:
+    def refresh(self) -> None:
         """A table belongs to the layers that are chosen, so it goes with them."""
-        chosen = self.image.value, self.labels.value
-        self._on_edit()
-        if not self.job or self.job.stale or chosen != (self.job.geometry.image, self.job.labels):
+        before, self._chosen = self._chosen, (self.image.value, self.labels.value)
+        if before != self._chosen or (self.job and self.job.stale):
             self._show(None)
-            self.runner.say("Press Measure." if None not in chosen else "Outline some objects first, or choose labels.")
-        self._enable()
-
-    def _enable(self) -> None:
+            self.runner.say("Press Measure." if all(self._chosen) else "Outline some objects first, or choose labels.")
+        self.outdated.setVisible(self.job is not None and self._has_changed(self.job))
         for control in (self.measure_button, self.export_button):
-            control.setEnabled(None not in (self.image.value, self.labels.value) and not self.runner.busy)
+            control.setEnabled(self.ready)
+
+    def _has_changed(self, job: MeasureJob) -> bool:
+        return job.view.document.history.revision != job.revision or (bool(job.others) and not self.others.isChecked())
 
     def _measure(self) -> None:
         self.runner.start(partial(self._plan, MeasureJob), self._finish)
 
     def _ask(self) -> None:
         kinds = {"CSV (*.csv)": ".csv"}
-        if path := ask_to_write(self, "Export the measurements", self.image.value, kinds, " measurements.csv")[0]:
+        if path := ask_to_write(self, "Export the measurements", self.view, kinds, " measurements.csv")[0]:
             self.export(path)
 
     def export(self, path: Path) -> None:
@@ -120,30 +101,17 @@ class MeasureWidget(Panel):
         image, labels = self.image.value, self.labels.value
         correct_guess(image, labels)
         job: MeasureJob = kind(image, labels, images_beside(image, labels) if self.others.isChecked() else [])
-        for event in self._watched:
-            event.disconnect(self._on_edit)
-        self._watched = [layer.events.data for layer in (image, labels, *job.others)]
-        self._watched += [labels.events.paint] if isinstance(labels, Labels) else []
-        self._watched += [getattr(image.events, name) for name in (*TRANSFORM, "axis_labels")]
-        for event in self._watched:
-            event.connect(self._on_edit)
         labels.events.colormap.connect(self.plot.redraw)
-        self._changed = False
         return job
-
-    def _on_edit(self) -> None:
-        self._changed = True
-        self.outdated.setVisible(self.job is not None)
 
     def _finish(self, job: MeasureJob) -> str:
         self._show(job)
         saved = f"Saved {job.path.name}. " if isinstance(job, ExportJob) else ""
-        late = "It lacks the changes made during the run. " if saved and self._changed else ""
+        late = "It lacks the changes made during the run. " if saved and self._has_changed(job) else ""
         return saved + late + _summary(job)
 
     def _show(self, job: MeasureJob | None) -> None:
         self.job = job
-        self.outdated.setVisible(job is not None and self._changed)
         self.table.show_table(job.table if job else None)
         moving = job is not None and job.table["frame"].nunique() > 1
         self._chart.setVisible(moving)
@@ -169,7 +137,7 @@ class MeasureWidget(Panel):
 
 def _summary(job: MeasureJob) -> str:
     """What was measured, how, and in which units."""
-    table, names = job.table, job.geometry.image.axis_labels
+    table, names = job.table, job.image.axis_labels
     if table.empty:
         return "There are no objects."
     text = f"Objects: {table['label'].nunique():,}. "
@@ -180,7 +148,7 @@ def _summary(job: MeasureJob) -> str:
     else:
         text += f"Areas in {unit_of(table, 'area')}."
     for axis, index in job.fixed.items():
-        if job.geometry.data.shape[axis] > 1:
+        if job.layout.data.shape[axis] > 1:
             text += f" Only position {index} of axis '{names[axis]}'."
     if job.calibration.unit is None:
         text += " For real units, enter the pixel size under More."

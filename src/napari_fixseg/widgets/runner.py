@@ -10,15 +10,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from napari.utils.events import EventEmitter
 from qtpy.QtCore import Qt, QTimer, Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QApplication, QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
 from superqt.utils import create_worker
 
-from ..layers.state import remembered
-from ..progress import Stop
-from .canvas import release_attributes
+from ..progress import Progress, Stop
 from .parts import Note, button, later
+from .window import Window
 
 LONG_MS = 300  # a job shows its progress once it has taken this long
 REPORT_EVERY = 0.1  # seconds
@@ -35,22 +33,25 @@ class Job(Protocol):
     def run(self, progress: Any) -> None: ...
 
 
-class _Busy(set[str]):
-    """The kinds of job under way in a viewer, which may have two copies of a widget."""
+class _Call:
+    stale = False
 
-    def __init__(self) -> None:
-        self.changed = EventEmitter(None, "changed")
+    def __init__(self, function: Callable[[Progress], Any]) -> None:
+        self.function = function
+
+    def run(self, progress: Progress) -> None:
+        self.result = self.function(progress)
 
 
 class Runner(QWidget):
+    """One job of a `kind` runs at a time in a viewer, which may have two copies of a widget."""
+
     progressed = Signal(tuple)
     complained = Signal()
-    busy_changed = Signal()
 
-    def __init__(self, viewer: Any, kind: str, loading: Future[Any]) -> None:
+    def __init__(self, shared: Window, kind: str, loading: Future[Any] | None) -> None:
         super().__init__()
-        self._loading = loading
-        self._kinds, self._kind = remembered(viewer, _Busy), kind
+        self._shared, self._kinds, self._kind, self.loading = shared, shared.busy, kind, loading
         self._cancelled = threading.Event()
         self.status, self.bar, self._row = Note(), QProgressBar(), QWidget()
         self.cancel_button = button("Cancel", "Stop this run.", self.cancel)
@@ -60,14 +61,14 @@ class Runner(QWidget):
             for widget in widgets:
                 box.addWidget(widget)
         self._row.hide()
-        self._long = later(self, self._row.show, LONG_MS)
+        self._long = later(self, self._show_bar, LONG_MS)
         self.progressed.connect(self._show_progress)
         self.destroyed.connect(lambda _=None, event=self._cancelled: event.set())
-        self._kinds.changed.connect(self._announce)
-        viewer.layers.events.removed.connect(release_attributes)
+        self.status.hide()
 
     def _announce(self) -> None:
-        self.busy_changed.emit()
+        with suppress(RuntimeError):  # the viewer has closed, and Qt has deleted its widgets
+            self._shared.update()
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -83,6 +84,7 @@ class Runner(QWidget):
     def say(self, text: str, *, error: bool = False) -> None:
         self.status.setStyleSheet("color: #e5484d" if error else "")
         self.status.setText(text)
+        self.status.setVisible(bool(text))
         if error:
             self.complained.emit()
 
@@ -108,13 +110,18 @@ class Runner(QWidget):
         self._cancelled.clear()
         self._kinds.add(self._kind)
         self.bar.setRange(0, 0)
-        self.say("")
         self._long.start()
-        self._kinds.changed()
+        if self.status.styleSheet():  # an earlier complaint
+            self.say("")
+        self._announce()
         self._worker = create_worker(
             self._work, job, _connect={"returned": lambda errors: self._end(job, errors[0], finish, always)}
         )
         return job
+
+    def call(self, function: Callable[[Progress], Any], finish: Finish) -> None:
+        """Run a function of the progress on a worker, and give `finish` its result."""
+        self.start(lambda: _Call(function), lambda job: finish(job.result))
 
     def _work(self, job: Job) -> list[Exception | None]:
         """The error is in a list because the worker would raise a bare one."""
@@ -128,12 +135,15 @@ class Runner(QWidget):
                 last = time.perf_counter()
                 self.progressed.emit(values)
 
-        wait([self._loading])
+        wait([self.loading] if self.loading else [])
         try:
             job.run(progress)
         except Exception as error:  # raised again on the main thread, unless it is the input's fault
             return [error]
         return [None]
+
+    def _show_bar(self) -> None:
+        self._row.show()
 
     def _show_progress(self, values: tuple[float, ...]) -> None:
         self.bar.setRange(0, 1000)
@@ -150,7 +160,7 @@ class Runner(QWidget):
         self._row.hide()
         try:
             if job.stale:
-                self.say("A layer was deleted or replaced during the run, so nothing was written.")
+                self.say("A layer was deleted or replaced, or a step undone, during the run, so nothing was written.")
             elif isinstance(error, Stop):
                 self.say("Cancelled. Nothing was written.")
             elif isinstance(error, ValueError | OSError):
@@ -160,18 +170,17 @@ class Runner(QWidget):
                 raise error
             elif isinstance(said := self.attempt(lambda: finish(job)), Generator):
                 self._kinds.add(self._kind)
-                self.say("Writing…")
-                QTimer.singleShot(0, partial(self._advance, said))
+                self._advance(said)
             elif said is not None:
                 self.say(said)
         finally:
-            self._kinds.changed()
+            self._announce()
 
     def _advance(self, steps: Steps) -> None:
         """The timer is not our own, so that a write is finished even if the dock is closed."""
         until, more = time.perf_counter() + STRETCH, False
         try:
-            while QApplication.mouseButtons() == Qt.MouseButton.NoButton:  # a brush stroke has the undo history
+            while QApplication.mouseButtons() == Qt.MouseButton.NoButton:  # napari tells of a stroke only at its end
                 next(steps)
                 if time.perf_counter() > until:
                     break
@@ -184,4 +193,4 @@ class Runner(QWidget):
                 QTimer.singleShot(1, partial(self._advance, steps))
             else:
                 self._kinds.discard(self._kind)
-                self._kinds.changed()
+                self._announce()

@@ -1,293 +1,271 @@
-"""The Segment widget."""
+"""The Segment widget. It takes the clicks on the image, whichever layer is selected."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import fields
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 import napari
+import numpy as np
 from magicgui.widgets import FloatSpinBox, SpinBox
-from napari.layers import Points
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QButtonGroup, QCheckBox, QRadioButton, QVBoxLayout
+from napari.layers import Labels, Points
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QButtonGroup, QGridLayout, QRadioButton
 
-from ..layers.aiming import Click, missed
-from ..layers.axes import Geometry, Position
-from ..layers.companions import remove_orphans
-from ..layers.edges import edges_for
-from ..layers.masks import ReadyJob
-from ..layers.points import Kind, Pen, fixations_for, ids_of, locate, pen_of, stored_settings
-from ..layers.segmenting import SOURCES, SegmentJob
-from ..layers.shelving import bring_forward, is_shelved
-from ..layers.sliders import fit_view
-from ..layers.state import remembered
-from ..layers.unsaved import note_edit
+from ..document import editing
+from ..document.editing import Click
+from ..document.segmentation import Segmentation
+from ..document.segmenting import SegmentJob
+from ..document.state import EdgeMap
+from ..features.edges import FILTERS
+from ..layers.navigation import pixel_in_view
+from ..layers.points import FEATURE, FILTER, LEARNED
+from ..layers.session import session_of
+from ..layers.unpromised import without_tool
 from ..settings import CutSettings
+from .axes import AxesChoice
+from .finding import FindControls
 from .loading import load_networks
-from .panel import Panel
-from .parts import AxesChoice, LayerChoice, Note, button, folded, is_labels, is_picture, later, side_by_side
+from .panel import Chooser, Panel
+from .parts import Choice, Note, button, check_box, folded, side_by_side
 from .runner import Steps
 
-MOST_IN_ONE_GO = 50  # objects to write without a turn of the event loop
-OPACITY = 0.45  # of new labels: the outlines have to be judged against the image
 RIGHT_BUTTON = 2
+DRAG = 5  # pixels of the screen from which a press is a drag, and no click
 KEYS = {
-    Kind.NEW: ("N", "Each point starts an object of its own."),
-    Kind.SAME: ("T", "Points add to the object of the selected point, or else of the last one."),
-    Kind.BACKGROUND: ("B", "Points mark what is not part of the object."),
+    Click.NEW: ("N", "Each click starts an object of its own."),
+    Click.SAME: ("T", "Clicks add to the object of the selected point, or else of the last one."),
+    Click.BACKGROUND: ("B", "Clicks mark what is not part of the object."),
+    Click.REMOVE: ("R", "Each click removes the object under it."),
 }
 
 
-class _Listeners(WeakSet["SegmentWidget"]):
-    """The widgets that have used a Points layer. One that is still open answers its keys."""
-
-
 class SegmentWidget(Panel):
-    def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(
-            napari_viewer,
-            load_networks,
-            "The image to outline objects in.",
-            "Where the objects go. Labels already there are kept.",
-            [("New layer", None)],
-        )
-        self.points: Points | None = None
-        self._waiting = False
-        self._before_edit: set[tuple[Position, int]] = set()
-        self._deleted: set[tuple[Position, int]] = set()
+    load, new_labels = load_networks, True
 
-        self.edges = LayerChoice(
-            self.viewer,
-            lambda layer: is_picture(layer) or is_labels(layer),
-            "The edge map to cut on: the network's, a filter's, an Image layer, or walls painted in a Labels layer.",
-            list(SOURCES.items()),
-        )
-        self.axes = AxesChoice(self.image)
+    def __init__(self, napari_viewer: napari.Viewer, chooser: Chooser | None = None) -> None:
+        super().__init__(napari_viewer, chooser)
+        self._waiting: deque[Any] = deque()  # edits of points, whose objects Live has yet to cut
+        self._correcting, self._seen = False, set[Any]()
+        self._greeted: Any = ...
+        self.edges = Choice("The edge map to cut on: the network's, a filter's, an Image layer, or painted walls.")
+        self.axes, self.finder = AxesChoice(self), FindControls(self)
         self.kinds = {kind: QRadioButton(f"{kind.value} ({key})") for kind, (key, _) in KEYS.items()}
-        self.live = QCheckBox("Live")
-        self.live.setToolTip("Update an object as soon as one of its points is added, moved or deleted.")
+        self.live = check_box("Live", "Outline at once when a point is added, moved or deleted.", self._on_options)
+        self.ids = check_box("Ids", "Show each object's id.", self._on_options)
         self.segment_button = button("Segment", "Outline the object at each point (Enter).", self.segment)
         self.settings = {setting.name: _spin_box(setting) for setting in fields(CutSettings)}
-        self._lay_out()
-
-        self._soon = later(self, self._update_live)
-        self._register_soon = later(self, self._register)
-        self.viewer.layers.events.inserted.connect(self._on_inserted)
-        self.image.changed.connect(self._on_image)
-        self.axes.changed.connect(self.follow_labels)
-        self.axes.changed.connect(self._register)
-        self.runner.busy_changed.connect(self._on_busy)
-        self._on_image()
-
-    def _lay_out(self) -> None:
-        kinds, group = QVBoxLayout(), QButtonGroup(self)
+        kinds, group = QGridLayout(), QButtonGroup(self)
         kinds.setSpacing(0)
-        for kind, radio in self.kinds.items():
+        for place, (kind, radio) in enumerate(self.kinds.items()):
             radio.setToolTip(KEYS[kind][1])
-            radio.setChecked(kind is Kind.NEW)
             radio.clicked.connect(partial(self._choose, kind))
             group.addButton(radio)
-            kinds.addWidget(radio)
-        go = side_by_side(self.segment_button, self.live)
+            kinds.addWidget(radio, *divmod(place, 2))
+        for box in self.settings.values():
+            box.changed.connect(self._on_settings)
+        self.edges.changed.connect(self._on_settings)
+        go = side_by_side(self.segment_button, self.live, self.ids)
         go.setStretch(0, 1)
         self.more = folded(
             self.axes, ("Edges", self.edges), *((one.label, one.native) for one in self.settings.values())
         )
-        self.fill(
-            ("Image", self.image),
-            self.axes.summary,
-            ("Labels", self.labels),
-            ("Next point", kinds),
-            Note("Shift-click adds, right-click removes."),
-            go,
-            self.runner,
-            self.more,
+
+        viewer = self.session.viewer
+        self.session.points_edited.connect(self._on_points)
+        if _on_press not in viewer.mouse_drag_callbacks:
+            viewer.mouse_drag_callbacks.append(_on_press)
+        for key in (*(key for key, _ in KEYS.values()), "Enter"):
+            viewer.bind_key(key, partial(_on_key, key), overwrite=True)
+        hint = Note("Shift-click adds a part, right-click trims one, Ctrl-click removes an object.")
+        self.chooser.shared.changed.connect(self._go_on)
+        self.fill(kinds, hint, go, self.finder, self.runner, *[self.more] * self.alone)
+
+    @property
+    def points(self) -> Points | None:
+        return self.session.current.extras.get("fixations") if self.session.current else None
+
+    def _go_on(self) -> None:
+        """The newest that is open takes the clicks."""
+        self.session.clicker = next(reversed(self.chooser.shared.open_panels(SegmentWidget)), None)
+        if self._waiting and not (self.runner.busy or self.closed):
+            self.runner.attempt(self._cut_next)
+
+    def refresh(self) -> None:
+        session, view = self.session, self.session.current
+        if view is not self._greeted:
+            self._greeted = view
+            if not self.runner.busy:
+                self.runner.say("Click on an object." if view else "Open an image to begin.")
+            if view:
+                view.edges_layer()
+                view.points_layer()
+        self.kinds[session.kind].setChecked(True)
+        self.live.setChecked(session.live)
+        self.ids.setChecked(session.ids_shown)
+        self.segment_button.setEnabled(view is not None and not self.runner.busy)
+        if view:
+            self._take_saved_points()
+            self._show_settings()
+
+    def _take_saved_points(self) -> None:
+        for layer in [
+            one for one in self.session.viewer.layers if isinstance(one, Points) and not self.session.owner(one)
+        ]:
+            saved = layer.name == "fixations" or FEATURE in layer.features
+            if saved and layer.unique_id not in self._seen and layer.ndim == len(self.view.document.layout.shape):
+                self._seen.add(layer.unique_id)
+                if not self.view.document.has_work:
+                    self.runner.attempt(partial(self.view.take_points, layer))
+
+    def _show_settings(self) -> None:
+        view, edges = self.view, self.view.document.edges
+        layers = [
+            one for one in reversed(view.viewer.layers) if isinstance(one, Labels) or one in self.session.pictures
+        ]
+        entries = [(LEARNED, None), *((FILTER + name, name) for name in FILTERS)]
+        chosen = (
+            view.edge_layer
+            if isinstance(edges, EdgeMap)
+            else view.layers.get(edges)
+            if isinstance(edges, Segmentation)
+            else edges
         )
-
-    def _on_image(self) -> None:
-        self._deleted.clear()
-        if not self.closed and (image := self.image.value) and is_shelved(self.viewer, image):
-            bring_forward(self.viewer, image)
-            fit_view(self.viewer, image)
-        self.runner.say("Click on objects, then press Segment." if self.image.value else "Open an image to begin.")
-        self._register()
-        self._on_busy()
-
-    def _on_inserted(self, event: Any) -> None:
-        if isinstance(event.value, Points):  # perhaps saved points, opened again
-            self._register_soon.start()
-
-    def _register(self) -> None:
-        """See that the image has its `edges` and `fixations` layers, and listen to the points."""
-        if not self.closed and self.image.value is not None:
-            self.runner.attempt(self._attach)
-
-    def _attach(self) -> Points:
-        geometry = Geometry(self.image.value)
-        remove_orphans(self.viewer)
-        edges_for(self.viewer, geometry)
-        points = fixations_for(self.viewer, geometry)
-        if points is self.points:
-            return points
-        if self.points is not None:
-            self.points.events.data.disconnect(self._on_points)
-        self.points = self.viewer.layers.selection.active = points
-        points.events.data.connect(self._on_points, position="last")
-        if _on_click not in points.mouse_drag_callbacks:
-            points.mouse_drag_callbacks.append(_on_click)
-        remembered(points, _Listeners).add(self)
-        for key in self.actions_by_key():
-            points.bind_key(key, partial(_on_key, key), overwrite=True)
-        pen_of(points).changed.connect(self._show_kind)
-        self._show_kind()
-        self._restore(stored_settings(points))
-        return points
-
-    def _restore(self, stored: dict[str, Any]) -> None:
-        settings = CutSettings(**{name: stored.get(name, box.value) for name, box in self.settings.items()})
+        self.edges.offer([*entries, *((one.name, one) for one in layers if not self.session.is_extra(one))], chosen)
         for name, box in self.settings.items():
-            box.value = getattr(settings, name)
-        if "edges" in stored:
-            self.edges.setCurrentText(str(stored["edges"]))
-            if self.edges.currentText() != stored["edges"]:
-                self.runner.say(f"These points were cut on the edges '{stored['edges']}': choose them under More.")
+            if box.value != (value := getattr(view.document.settings, name)):
+                with QSignalBlocker(box.native), box.changed.blocked():
+                    box.value = value
 
-    def _show_kind(self) -> None:
-        self.kinds[pen_of(self.points).kind].setChecked(True)
+    def _on_settings(self) -> None:
+        def configure() -> None:
+            settings = CutSettings(**{name: box.value for name, box in self.settings.items()})
+            self.view.document.configure(settings=settings, edges=self.view.edges_from(self.edges.value))
 
-    def _choose(self, kind: Kind, _checked: bool = True) -> None:
-        self._register()
-        if self.points is not None and self.points in self.viewer.layers:
-            pen_of(self.points).choose(kind)
-            chosen = set(self.points.selected_data)
-            self.viewer.layers.selection.active, self.points.mode = self.points, "add"
-            self.points.selected_data = chosen  # a change of mode clears it, and it says which is "this object"
+        self.runner.attempt(configure)
+        self.chooser.refresh()
 
-    def _objects(self) -> set[tuple[Position, int]]:
+    def _on_options(self) -> None:
+        self.session.live, self.session.ids_shown = self.live.isChecked(), self.ids.isChecked()
+        if self.session.current:
+            self.view.show_ids()
+        self.chooser.shared.update()
+
+    def _choose(self, kind: Click, _checked: bool = True) -> None:
+        self.session.kind = kind
+        if self.session.current:
+            points = self.view.points_layer()
+            chosen = set(points.selected_data)
+            self.session.viewer.layers.selection.active, points.mode = points, "add"
+            points.selected_data = chosen  # a change of mode clears it, and it says which is "this object"
+        self.chooser.shared.update()
+
+    def prepare_labels(self) -> None:
+        """Before points are edited, make the chosen labels theirs, unless those have to be copied or read first."""
+        view, document = self.view, self.view.document
+        self.chooser.refresh()
+        if (layer := self.labels.value) is None:
+            editing.use_labels(document, view.unused_labels())
+        elif (own := self.runner.attempt(lambda: view.writable(layer))) and own.is_scanned:
+            editing.use_labels(document, own)
+
+    def click(self, position: Any, once: Click | None = None) -> None:
+        """At a point of the viewer's world. `once` is what its button or key makes of it."""
+        view, session, kind = self.view, self.session, once or self.session.kind
+        view.check_orientation()
+        view.document.require_image()
+        if not view.image.visible and "channels" not in view.extras:
+            raise ValueError(f"'{view.image.name}' is hidden. Show it, or choose the image that you see as Image.")
+        at = pixel_in_view(session.viewer, view.image, position)[view.document.layout.spatial].round(6) + 0.0
+        label, labels = None if once else view.this_object, view.document.labels
+        if kind is Click.SAME and session.lost and session.lost[0] == view.shown:
+            (index, lost), session.lost = session.lost, None
+            label = label if labels is None or labels.lookup(index, lost, (0, 0))[1].area else lost
+        view.points_layer()
+        self._correcting = once is not None
         try:
-            positions, _ = locate(self.points, Geometry(self.image.value), self.viewer)
-            return set(zip(positions, ids_of(self.points).tolist(), strict=True))
-        except ValueError:  # the run that follows reports it
-            return set()
+            with view.editing_points():
+                editing.click(view.document, at, kind, label)
+        finally:
+            self._correcting = False
+        if kind is Click.REMOVE:
+            self.runner.say("Removed. Ctrl+Z brings it back.")
 
     def _on_points(self, event: Any) -> None:
-        if self.closed:
-            return
-        action = str(event.action)
-        if action == "added" and self is _listener(self.points) and self.image.value is not None:
-            self.runner.attempt(partial(self._aim, self.points, pen_of(self.points)))
-        if not self.live.isChecked():
-            return
-        if action == "removing":
-            self._before_edit = self._objects()
-        elif action.endswith("ed"):
-            self._deleted |= self._before_edit
-            self._before_edit, self._waiting = set(), True
-            self._soon.start()
+        if self.session.clicker is self and len(event.points) and (self.session.live or self._correcting):
+            self.runner.attempt(lambda: editing.number_points(event.view.document))
+            self._waiting.append(event)
 
-    def _aim(self, points: Points, pen: Pen) -> None:
-        geometry, once = Geometry(self.image.value), pen.once
-        if pen.clicking and missed(points, geometry):  # it would stop every cut until it was found and deleted
-            points.remove([len(points.data) - 1])
-            self.runner.say("That click was beside the image, so it made no point.")
-        elif (once or pen.kind) is Kind.SAME or once is Kind.BACKGROUND:
-            click = Click(points, geometry, self.labels.value)
-            if once is Kind.BACKGROUND:
-                click.take_away()
-            else:
-                click.add(nearest=once is Kind.SAME)
-            if once and self.labels.value is not None:  # a correction shows at once
-                self._waiting = True
-                self._soon.start()
+    def _cut_next(self) -> None:
+        """One edit at a time, so that each outline is undone with its own point."""
+        edit = self._waiting.popleft()
+        if self.session.current and edit.action in self.view.document.history.done:
 
-    def _update_live(self) -> None:
-        if self._waiting and not self.runner.busy:
-            self._waiting = False
-            self.segment(live=True)
+            def retry(job: SegmentJob) -> None:
+                if job.stale and job.labels.present:  # after an undo, which may have been of a later click
+                    self._waiting.appendleft(edit)
 
-    def _on_busy(self) -> None:
-        self.segment_button.setEnabled(not self.runner.busy and self.image.value is not None)
-        self._soon.start()
+            self.with_labels(partial(self._start, always=retry, edited=edit.points, join=edit.action))
+        else:
+            self.chooser.shared.update()
 
-    def segment(self, live: bool = False) -> None:
-        if not self.closed and self.image.value is not None:
-            self.runner.start(partial(self._plan, live), partial(self._finish, live))
+    def segment(self) -> None:
+        def start() -> None:
+            self.view.check_orientation()
+            self.view.edges_layer()
+            if not len(self.view.points_layer().data):
+                raise ValueError("There is no point yet: click on an object.")
+            self.with_labels(self._start)
 
-    def _plan(self, live: bool) -> SegmentJob | ReadyJob:
-        image, points = self.image.value, self._attach()
-        Geometry(image).check_view(self.viewer)
-        if not live and not len(points.data):
-            raise ValueError(f"There is no point yet: click on an object with the layer '{points.name}' selected.")
-        if ReadyJob.is_slow(Geometry(image), self.labels.value):
-            return ReadyJob(image, self.labels.value)
-        values = {name: box.value for name, box in self.settings.items()}
-        self._deleted -= self._objects() if self._deleted else set()
-        options = {"edges": self.edges.value, "model": self.models.current, "live": live, "deleted": {*self._deleted}}
-        job = SegmentJob(image, points, self.labels.value, CutSettings(**values), **options)
-        if self.labels.value is None:
-            job.labels.opacity = OPACITY
-        return job
+        self.runner.attempt(start)
 
-    def _finish(self, live: bool, job: SegmentJob | ReadyJob) -> str | Steps | None:
-        if isinstance(job, ReadyJob):
-            self.labels.value = job.finish()
-            self.segment(live)
-            return None
-        if job.count > MOST_IN_ONE_GO or job.adds_layer:
-            return self._in_steps(job)
-        job.finish()
-        return self._written(job)
+    def _start(self, labels: Segmentation | None, always: Any = None, **options: Any) -> None:
+        view = self.view
+        if labels is not None and labels is view.document.edges:
+            raise ValueError(f"'{labels.name}' cannot be the edge map and the labels too.")
+        self.runner.start(
+            lambda: SegmentJob(view.document, labels or view.unused_labels(), **options), self._finish, always
+        )
 
-    def _in_steps(self, job: SegmentJob) -> Steps:
+    def _finish(self, job: SegmentJob) -> Steps:
         yield from job.steps()
-        return self._written(job)
-
-    def _written(self, job: SegmentJob) -> str:
-        self.follow_labels()
-        self._deleted.difference_update(job.deleted)
         if job.count:
             return f"Outlined {job.count} object{'s' * (job.count > 1)}."
-        return "Removed." if job.removes else "Nothing to do: the objects are as their points say."
-
-    def actions_by_key(self) -> dict[str, Callable[[], object]]:
-        """What the keys do while the points are selected. Points have no undo, so that goes to the labels."""
-        return {
-            **{key: self.kinds[kind].click for kind, (key, _) in KEYS.items()},
-            "Enter": self.segment_button.click,
-            "Control-Z": partial(self._step_back, "undo"),
-            "Control-Shift-Z": partial(self._step_back, "redo"),
-        }
-
-    def _step_back(self, method: str) -> None:
-        if is_labels(labels := self.labels.value):
-            getattr(labels, method)()
-            note_edit(labels)
+        return "Nothing to do: the objects are as their points say." if job.edited is None else "Done."
 
 
-def _listener(points: Points | None) -> SegmentWidget | None:
-    copies = [one for one in remembered(points, _Listeners) if not one.closed and one.points is points]
-    return max(copies, key=lambda one: one.opened, default=None)
+def _on_key(key: str, viewer: Any) -> None:
+    if widget := session_of(viewer).clicker:
+        radios = {own: widget.kinds[kind] for kind, (own, _) in KEYS.items()}
+        radios.get(key, widget.segment_button).click()
 
 
-def _on_key(key: str, points: Points) -> None:
-    if widget := _listener(points):
-        widget.actions_by_key()[key]()
-
-
-def _on_click(points: Points, event: Any) -> Iterator[None]:
-    """Shift or the right button changes the kind of this one point, which napari adds on release."""
-    pen = pen_of(points)
-    if _listener(points):
-        pen.clicking = True
-        shifted = Kind.SAME if "Shift" in event.modifiers else None
-        pen.once = Kind.BACKGROUND if event.button == RIGHT_BUTTON else shifted
-    yield
-    while event.type == "mouse_move":
+def _on_press(viewer: Any, event: Any) -> Iterator[None]:
+    """A click is ours unless the selected layer has a tool in hand."""
+    session, active = session_of(viewer), viewer.layers.selection.active
+    if (widget := session.clicker) is None or session.current is None:
+        return
+    adding = active is not None and active is widget.points and active.mode == "add"
+    tool = None if adding or active is None or active.mode == "pan_zoom" else active.mode
+    start, held, dragged = np.array(event.pos), set(map(str, (one.name for one in event.modifiers))), False
+    once = Click.BACKGROUND if event.button == RIGHT_BUTTON else Click.SAME if "Shift" in held else None
+    with without_tool(active) if adding else nullcontext():
         yield
-    QTimer.singleShot(0, pen.lift)
+    while event.type == "mouse_move":
+        dragged |= bool(np.linalg.norm(start - event.pos) >= DRAG)
+        yield
+    if dragged or np.linalg.norm(start - event.pos) >= DRAG or widget.closed:
+        return
+    if tool:
+        widget.runner.say(f"'{active.name}' took that click for its tool ({tool}). Press N to click on objects again.")
+    else:
+        widget.runner.attempt(
+            lambda: widget.click(event.position, Click.REMOVE if held & {"Control", "Meta"} else once)
+        )
 
 
 def _spin_box(setting: Any) -> Any:

@@ -11,15 +11,15 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
-from ..layers.companions import companion
-from ..layers.teaching import TeachJob
+from ..document.teaching import TeachJob
 from ..settings import TEACH_SECONDS
+from .folder import FolderControls
 from .loading import DeviceNote, load_optimiser
-from .panel import Panel
-from .parts import Choice, Note, button, counter, folded, side_by_side
+from .panel import Chooser, Panel
+from .parts import Choice, button, counter, folded, side_by_side
 
 FILES = "napari-fixseg models (*.safetensors)"
-NAMES = {"segment": "Segment, after one click", "timelapse": "Time-lapse"}
+NAMES = {"find": "Find all", "segment": "Segment, after one click", "timelapse": "Time-lapse"}
 
 
 class PaperJob(TeachJob):
@@ -64,22 +64,17 @@ class LossPlot(QWidget):
 
 
 class TeachWidget(Panel):
-    def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(
-            napari_viewer,
-            load_optimiser,
-            "The image or movie that you have labelled.",
-            "Objects that you accept. Others may be left unlabelled.",
-        )
+    load = load_optimiser
+
+    def __init__(self, napari_viewer: napari.Viewer, chooser: Chooser | None = None) -> None:
+        super().__init__(napari_viewer, chooser)
         self.every = QCheckBox("Also the other segmented images")
-        self.every.setToolTip("Learn from every image in the viewer that Segment has made a Labels layer for.")
+        self.every.setToolTip("Learn from every image that you have worked on since napari started.")
         self.seconds = counter("How long to teach for.")
         self.seconds.setRange(1, 86400)
         self.seconds.setValue(TEACH_SECONDS)
         self.seconds.setSuffix(" s")
-        self.teach_button = button(
-            "Teach", "Adapt the model to your objects. Segment and Time-lapse then use it.", self._teach
-        )
+        self.teach_button = button("Teach", "Adapt the model to your objects. All the tools then use it.", self._teach)
         self.back_button = button("Earlier model", "Go back to the model before this one.", self._go_back)
         self.save_button = button("Save…", "Write the model in use to a file.", self._ask_to_save)
         self.load_button = button("Load…", "Use a model from a file.", self._ask_to_load)
@@ -88,52 +83,43 @@ class TeachWidget(Panel):
             "and needs a GPU, many labelled objects and an hour or more."
         )
         self.network.offer([("the one in use", None), *((f"new: paper, ResNet-{n}", n) for n in (18, 50, 101))], None)
-        self.plot, self.in_use = LossPlot(), Note()
+        self.plot, self.folder = LossPlot(), FolderControls(self)
+        self.runner.progressed.connect(self.plot.add)
         self.fill(
-            ("Image", self.image),
-            ("Labels", self.labels),
             self.every,
             ("Time", side_by_side(self.seconds, self.teach_button)),
             self.plot,
             self.runner,
-            self.in_use,
             side_by_side(self.back_button, self.save_button, self.load_button),
+            self.folder,
             folded(("Network", self.network)),
             DeviceNote(),
         )
 
-        self.runner.progressed.connect(self.plot.add)
-        for signal in (self.image.changed, self.labels.changed, self.runner.busy_changed):
-            signal.connect(self._refresh)
-        self.models.changed.connect(self._refresh)
-        self._refresh()
-
-    def _refresh(self) -> None:
-        model, idle = self.models.current, not self.runner.busy
-        self.teach_button.setEnabled(idle and None not in (self.image.value, self.labels.value))
+    def refresh(self) -> None:
+        model, idle = self.session.model, not self.runner.busy
+        self.teach_button.setEnabled(self.ready)
         self.back_button.setEnabled(idle and model is not None)
         self.save_button.setEnabled(model is not None)
         self.load_button.setEnabled(idle)
-        objects = model and model.report.get("objects")
-        name = "the shipped one" if model is None else f"taught on {objects} objects" if objects else "from a file"
-        kind = "the paper's network, " if model and model.guided.paper else ""
-        self.in_use.setText(f"Model in use: {kind}{name}.")
 
     def _teach(self) -> None:
-        pairs = {self.image.value: self.labels.value}
-        for image in self.image.values if self.every.isChecked() else ():
-            if labels := companion(self.viewer, image, "labels"):
-                pairs.setdefault(image, labels)
         self.plot.values.clear()
-        options = {"seconds": self.seconds.value(), "model": self.models.current}
-        kind = TeachJob
+        self.runner.say("")
+        self.runner.start(self._plan, self._finish)
+
+    def _plan(self) -> TeachJob:
+        pairs = {self.view.document: self.view.readable(self.labels.value)}
+        for document in (view.document for view in self.session.views if self.every.isChecked()):
+            if document.labels and not document.image_missing:
+                pairs.setdefault(document, document.labels)
         if self.network.value:
-            kind, options["depth"] = PaperJob, self.network.value
-        self.runner.start(lambda: kind(list(pairs.items()), **options), self._finish)
+            return PaperJob(list(pairs.items()), seconds=self.seconds.value(), depth=self.network.value)
+        return TeachJob(list(pairs.items()), seconds=self.seconds.value())
 
     def _finish(self, job: TeachJob) -> str:
-        model = job.finish()
-        if model.guided.untrained:
+        model = job.apply()
+        if getattr(model.guided, "untrained", False):
             why = "Cancelled" if self.runner.cancelled else "The time ran out"
             return f"{why} before the paper's network had learnt anything, so the earlier model is kept."
         self.network.value = None  # the next run goes on from this one
@@ -152,15 +138,15 @@ class TeachWidget(Panel):
                     lines.append(f"The shipped network scores {score['shipped']:.2f}.")
             elif score and not self.runner.cancelled:
                 lines.append(f"{name}: {score['before']:.2f}; too short to teach it, so allow more time")
-        return "\n".join(lines)
+        return "\n".join(lines + ["It can now find these with no clicks: press Apply to folder."] * model.finds_alone)
 
     def _go_back(self) -> None:
-        self.models.go_back()
+        self.session.go_back()
         self.runner.say("")
 
     def _ask_to_save(self) -> None:
         path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.safetensors", FILES)
-        if path and (model := self.models.current):
+        if path and (model := self.session.model):
             try:
                 model.save(path)
             except (OSError, ValueError) as error:
@@ -173,5 +159,5 @@ class TeachWidget(Panel):
 
         path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", FILES)
         if path and (model := self.runner.attempt(lambda: Model.load(path))):
-            self.models.use(model)
+            self.session.use_model(model)
             self.runner.say(f"Loaded {Path(path).name}.")

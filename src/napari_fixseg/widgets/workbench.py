@@ -6,94 +6,74 @@ import threading
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QScrollArea, QTabWidget, QVBoxLayout, QWidget
+from napari.layers import Image
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
-from ..layers.axes import Geometry, axes_of, full_data
-from ..layers.pictures import Origin
-from ..layers.state import remembered
+from ..layers.axes import full_data
 from .files import FilesWidget
 from .loading import in_background
 from .measure import MeasureWidget
-from .panel import Panel
-from .parts import Note, form, is_picture, later, scrolling
+from .panel import SCROLL_BAR, Chooser, Dock, Panel
+from .parts import Note, later, scrolling
 from .segment import SegmentWidget
 from .teach import TeachWidget
 from .timelapse import TimelapseWidget
 
 
-class Workbench(QWidget):
-    """The panels stay hidden, and lend it their controls. Segment's choice of layers is that of them all."""
-
+class Workbench(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
+        self.chooser = chooser = Chooser(napari_viewer, new_labels=True, model=True)
         built = threading.Event()
         in_background(built.wait)  # or importing torch would hold up the building, and the window with it
         try:
-            self.files, self.segment = FilesWidget(napari_viewer), SegmentWidget(napari_viewer)
-            self.timelapse, self.teach = TimelapseWidget(napari_viewer), TeachWidget(napari_viewer)
-            self.measure = MeasureWidget(napari_viewer)
+            self.files, self.segment = FilesWidget(napari_viewer, chooser), SegmentWidget(napari_viewer, chooser)
+            self.timelapse, self.teach = TimelapseWidget(napari_viewer, chooser), TeachWidget(napari_viewer, chooser)
+            self.measure = MeasureWidget(napari_viewer, chooser)
         finally:
             built.set()
         self.panels: list[Panel] = [self.files, self.segment, self.timelapse, self.teach, self.measure]
-        self.files.lend(self, self.files.choices)
-        self.teach.lend(self)
-        self.measure.lend(self, self.measure.axes.summary)
-        for stacked in (self.segment, self.timelapse):  # Segment's More has the axes too, and goes under both
-            stacked.lend(self, stacked.axes.summary, stacked.more)
+        self.heading, self.tabs = Note(), QTabWidget()
+        self.heading.setStyleSheet("font-weight: bold; margin: 0 3px")
+        first = _column(QWidget(), self.segment, self.heading, self.timelapse, self.segment.more, QWidget())
+        for name, page in (("Segment", first), ("Teach", self.teach), ("Measure", self.measure)):
+            self.tabs.addTab(scrolling(page), name)
+        chooser.setContentsMargins(6, 0, 6, 4)
+        _column(self, self.files, chooser, self.tabs)
 
-        chosen, lead = QWidget(), self.segment
-        form(chosen, ("Image", lead.image), lead.axes.summary, ("Labels", lead.labels), margin=6)
-        self.tabs = QTabWidget()
-        self._movie = _column(_heading("Time-lapse"), self.timelapse.content)
-        for name, page in (
-            ("Segment", _column(lead.content, self._movie, lead.more, QWidget())),
-            ("Teach", self.teach.content),
-            ("Measure", self.measure.content),
-        ):
-            self.tabs.addTab(scrolling(QScrollArea(), page), name)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        for part in (self.files.content, chosen, self.tabs):
-            layout.addWidget(part, part is self.tabs)
-
-        for panel in self.panels:
-            panel.image.changed.connect(self._follow)
-            panel.labels.changed.connect(self._follow)
-        lead.axes.changed.connect(self._follow)
+        chooser.changed.connect(self._refresh)
         self.tabs.currentChanged.connect(self._on_tab)
+        self.segment.finder.completed.connect(lambda: self.tabs.setCurrentIndex(1))
         self._dropped: Any = None
         self._take_soon = later(self, self._take_dropped)
-        lead.viewer.layers.events.inserted.connect(self._on_inserted)
+        chooser.session.viewer.layers.events.inserted.connect(self._on_inserted)
         self.setAcceptDrops(True)
-        self._follow()
+        chooser.shared.update()
 
-    def _follow(self) -> None:
-        image, labels = self.segment.image.value, self.segment.labels.value
-        for panel in self.panels:
-            if panel is not self.segment:
-                for choice, value in ((panel.image, image), (panel.labels, labels)):
-                    choice.setCurrentIndex(choice.values.index(value) if value in choice.values else -1)
-        if labels is None:
-            self.tabs.setCurrentIndex(0)
-        self._movie.setVisible(image is not None and axes_of(image).frame_axis is not None)
+    def _refresh(self) -> None:
+        layout = view.document.layout if (view := self.chooser.session.current) else None
+        self.heading.setText("Z-stack" if layout and layout.along_z else "Time-lapse")
+        for part in (self.heading, self.timelapse):
+            part.setVisible(layout is not None and layout.frame_axis is not None)
 
     def _on_inserted(self, event: Any) -> None:
-        if is_picture(event.value) and (event.value.source.path or event.value.source.sample):
-            self._dropped = event.value
+        if isinstance(new := event.value, Image) and (new.source.path or new.source.sample):
+            self._dropped = new
             self._take_soon.start()
 
     def _take_dropped(self) -> None:
         """Go on to an image that napari has opened, unless it may be a mask or a channel of the present one."""
-        lead, new, self._dropped = self.segment, self._dropped, None
-        if lead.closed or new not in lead.image.values or new is lead.image.value:
+        session, new, self._dropped = self.chooser.session, self._dropped, None
+        if self.chooser.closed or new not in session.pictures or not session.current or new is session.current.image:
             return
-        like = lead.runner.attempt(lambda: Geometry(lead.image.value).takes(full_data(new).shape))
-        if like and not remembered(new, Origin).project:
-            lead.runner.say(f"To work on '{new.name}', choose it as Image. If it is a mask, choose it as Labels.")
+        is_project = any(view.image is new and view.document.file for view in session.views)
+        if session.current.document.layout.takes(full_data(new).shape) and not is_project:
+            self.segment.runner.say(
+                f"To work on '{new.name}', choose it as Image. If it is a mask, choose it as Labels."
+            )
         else:
-            self.files.work_on(new)
+            session.select(new, replace=True)
 
     def _on_tab(self, index: int) -> None:
         if self.tabs.tabText(index) == "Measure":
@@ -104,7 +84,7 @@ class Workbench(QWidget):
 
     def minimumSizeHint(self) -> QSize:
         size = super().minimumSizeHint()
-        size.setWidth(max(panel.minimumSizeHint().width() for panel in self.panels))
+        size.setWidth(max(panel.minimumSizeHint().width() for panel in self.panels) + SCROLL_BAR)
         return size
 
     def dragEnterEvent(self, event: Any) -> None:
@@ -113,25 +93,12 @@ class Workbench(QWidget):
     def dropEvent(self, event: Any) -> None:
         self.files.dropEvent(event)
 
-    def changeEvent(self, event: Any) -> None:
-        if event.type() == QEvent.Type.ParentChange:
-            for panel in self.panels:
-                panel.set_closed(self.parent() is None)
-        super().changeEvent(event)
 
-
-def _heading(text: str) -> Note:
-    note = Note(text)
-    note.setStyleSheet("font-weight: bold; margin: 4px 3px 0 3px")
-    return note
-
-
-def _column(*parts: QWidget) -> QWidget:
-    """An empty last part takes the height that is left."""
-    column = QWidget()
-    layout = QVBoxLayout(column)
+def _column(parent: QWidget, *parts: QWidget) -> QWidget:
+    """The last part takes the height that is left."""
+    layout = QVBoxLayout(parent)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(0)
     for part in parts:
-        layout.addWidget(part, not part.children() and part is parts[-1])
-    return column
+        layout.addWidget(part, part is parts[-1])
+    return parent
