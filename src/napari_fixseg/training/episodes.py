@@ -18,7 +18,7 @@ from .scenes.scene import IGNORE
 
 SLOTS = 3  # for examples, in each crop
 EXAMPLE_ODDS = 0.15, 0.15, 0.4, 0.1, 0.1, 0.1  # of one example, two, and so on
-GUESSED_GIRTHS = 8, 44
+GUESSED_GIRTHS = 9, 64
 ELSEWHERE = 0.35  # the chance that the second crop lies anywhere, and not at an object
 
 Restyle = Callable[[Rng, np.ndarray], np.ndarray]
