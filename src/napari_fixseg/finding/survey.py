@@ -21,7 +21,7 @@ from .kind import Kind, any_kind
 SIDE = 224  # of each view, in zoomed pixels
 OVERVIEW = 256
 FIRST_ZOOM, LAST_ZOOM, ZOOM_STEP = 2.0, 0.04, 2.2
-DOUBT = 30  # zoomed pixels of girth that count as wrong in every view, so that one lucky find does not win
+DOUBT = 100  # zoomed pixels of girth that count as wrong in every view, so that one lucky find does not win
 FAMILIAR = 1.15  # in favour of the size that was taught
 
 

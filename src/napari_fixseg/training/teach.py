@@ -39,7 +39,7 @@ BATCH, RATE = 8, 8e-4
 BLENDS, MOST_OF_GAIN = (0.3, 0.55, 1.0), 0.6
 MOST_FORGONE = 0.08  # IoU: a large gain is a new kind of object, which must be learnt in full
 CLICK_SHARE, CLICK_SHARE_IN_MOVIES = 0.8, 0.6  # of the time; the guided network gets the rest
-FINDER_SHARE, FINDER_RATE, FINDER_BLENDS = 0.8, 4e-4, (0.7,)
+FINDER_SHARE, FINDER_RATE, FINDER_BLENDS = 0.8, 2.5e-3, (0.8,)
 ENCODER_SHARES = 0.35, 0.2  # of the time for a paper network: its appearance encoder, then its motion encoder
 SCORING_SHARE = 0.2  # of its third stage, at most
 
