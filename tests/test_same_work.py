@@ -74,13 +74,14 @@ def test_segmenting_propagating_and_refining(headless, dividing, axes):
     check_same(image, layers.refine(image, cells), "refined.fixseg")
 
 
-def test_finding(headless, discs):
-    save("a.tif", discs.movie(3), "TYX")
-    Path("points.csv").write_text("t,row,col\n1,24,25\n")
+@pytest.mark.parametrize("axes", ["YX", "TYX"])
+def test_finding(headless, discs, axes):
+    save("a.tif", discs.movie(3) if "T" in axes else discs.image(1), axes)
+    Path("points.csv").write_text(f"t,row,col\n{int('T' in axes)},24,25\n")
     image = layers.open_image(headless, "a.tif")
-    cells = layers.segment(image, layers.fixations(image, [[1, 24, 25]]))
-    layers.find(image, cells, threshold=0.3, all_frames=True)
-    assert len(np.unique(np.asarray(cells.data))) == 1 + 9
+    cells = layers.segment(image, layers.fixations(image, [[1, 24, 25][-len(axes) :]]))
+    layers.find(image, cells, threshold=0.3, all_frames="T" in axes)
+    assert (layers.measure(image, cells).confidence < 1).sum() == (8 if "T" in axes else 2)
     run("segment a.tif --points points.csv -o cut.fixseg")
     run("find a.tif --labels cut.fixseg --threshold 0.3 -o all.fixseg")
     check_same(image, cells, "all.fixseg")

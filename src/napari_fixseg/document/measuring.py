@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -21,30 +22,36 @@ def measure(
     """`calibration` has any of `spacing`, `unit`, `interval` and `time_unit`, in place of the picture's."""
     layout, image = labels.layout, labels.layout.picture.squeezed()
     masks = layout.picture.overlaid(layout.without_channels(labels.data)).squeezed()
-    options, rows = _calibration(masks, calibration), _rows(labels)
+    options, axes = _calibration(masks, calibration), layout.picture.with_roles().axes
+    table = tracks_table(labels, axes.index("T") if "T" in axes else None, {})
     if intensities:
         names = image.channel_names if len(set(image.channel_names)) == len(image.channel_names) else ()
         options["image"] = _in_order(image)
         options |= {} if image.channel_axis is None else {"channel_axis": -1, "channel_names": names or None}
-    given = Tracks(_in_order(masks), as_table(rows)) if rows else _in_order(masks)
+    given = _in_order(masks) if table is None else Tracks(_in_order(masks), table)
     return api.measure(given, along_z="Z" in masks.axes, progress=progress, **options)
 
 
-def _rows(labels: Segmentation) -> list[Row]:
-    """Each object's mother and confidence, if any was computed. A mask that a script has changed is the user's."""
+def tracks_table(
+    labels: Segmentation, time_axis: int | None, fixed: Mapping[int, int], progress: Progress | None = None
+) -> pd.DataFrame | None:
+    """Each object's mother and confidence on the planes at `fixed` positions, or None if no object was computed."""
     if not labels.parents and all(one.is_users for own in labels.records.values() for one in own.values()):
-        return []
-    layout, rows = labels.layout, []
+        return None
     unchanged = isinstance(labels.data, LazyArray) and labels.log is None  # no script can write to a file's own
-    letters = layout.picture.with_roles().axes
-    for index in layout.planes():
-        frame = sum(i for i, axis in zip(index, layout.leading, strict=True) if letters[axis] == "T")
+    rows, planes = [], list(labels.layout.planes())
+    for done, index in enumerate(planes, 1):
+        at: dict[int | None, int] = dict(zip(labels.layout.leading, index, strict=True))
+        if not fixed.items() <= at.items():
+            continue
         records = labels.records.get(index, {})
-        found = records if unchanged else labels.masks(index)
-        for label, checksum in ((label, one.checksum) for label, one in found.items() if one.checksum):
-            confidence = records[label].confidence if label in records and records[label].checksum == checksum else 1.0
-            rows.append(Row(frame, label, False, labels.parents.get(label, 0), confidence))
-    return rows
+        for label, found in (records if unchanged else labels.masks(index)).items():
+            intact = label in records and records[label].checksum == found.checksum  # or it is the user's
+            confidence, parent = records[label].confidence if intact else 1.0, labels.parents.get(label, 0)
+            rows.append(Row(at.get(time_axis, 0), label, False, parent, confidence, lost=not found.checksum))
+        if progress:
+            progress(done, len(planes))
+    return as_table(rows)
 
 
 def _calibration(labels: Picture, given: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 from napari.layers import Image, Labels
 
 from ..document.layout import Layout
-from ..document.stacks import propagated_stacks, tracks
+from ..document.measuring import tracks_table
 from ..measuring.columns import Calibration, numbered, tabulate
 from ..measuring.tiles import Series
 from ..progress import Progress
@@ -98,19 +98,10 @@ class MeasureJob:
         return Series(data, time, tuple(map(axes.index, self.space)), None, at)
 
     def run(self, progress: Progress | None = None) -> None:
-        layout, records = self.layout, list[pd.DataFrame]()
-        stacks = [dict(zip(layout.leading, one, strict=True)) for one in propagated_stacks(self.frozen)]
-        stacks = [one for one in stacks if self.fixed.items() <= one.items()]
+        def half(first: int) -> Progress | None:
+            return progress and (lambda done, total: progress(first + done / total, 2))
 
-        def report(done: float, total: float) -> None:
-            if progress:
-                progress(len(records) + done / total, len(stacks) + 1)
-
-        for stack in stacks:
-            table = tracks(self.frozen, tuple(stack.values()), report).table
-            if layout.along_z:  # it lies within a single frame
-                table["frame"] = 0 if self.time_axis is None else stack[self.time_axis]
-            records.append(table)
+        layout, record = self.layout, tracks_table(self.frozen, self.time_axis, self.fixed, half(0))
         image = Series(layout.data, self.time_axis, self.space, layout.channel_axis, self.fixed)
         names = list(self.image.metadata.get("channel_names", ()))
         if layout.channel_axis is None or not len(names) == len(set(names)) == image.channels:
@@ -118,8 +109,7 @@ class MeasureJob:
         for other in self.others:
             names.append(f"{other.name} ({len(names)})" if other.name in names else other.name)
         images = [image, *(self._overlay(full_data(other)) for other in self.others)]
-        record = pd.concat(records) if records else None
-        self.table = tabulate(self._overlay(self.frozen.data), images, names, self.calibration, record, report)
+        self.table = tabulate(self._overlay(self.frozen.data), images, names, self.calibration, record, half(1))
 
     def visit(self, row: int) -> None:
         """Go to the object in a row of the table."""
