@@ -16,6 +16,7 @@ from ..features.window import Box, Window, corners
 from ..features.zooming import warped, zoomed
 from ..nets.finder import GIRTH, MOST_ZOOM, STRIDE, FinderNet, Likeness, finder_input
 from ..nets.proposals import Examples, Proposals, propose, study, without_examples
+from .contacts import contacts, joined
 
 MOST_EXAMPLES = 16  # more add nothing to the description; of the rejected, the latest are used
 LEAST_GIRTH, MOST_GIRTH = 2.5, 2000  # pixels
@@ -23,6 +24,7 @@ MOST_SIZE_RATIO = 25
 SIDES = 128, 256  # the least and the most, of an example's zoomed window
 HOLLOW = 1.1  # the area within an outline, over that of the mask
 TRUST, MOST_GENEROSITY = 0.8, 2.0  # in how the examples are drawn; log-odds
+CONTACT_MARGIN = 0.25
 REJECTION = 12.0  # log-odds, against a find that looks just like a rejected one
 
 
@@ -35,15 +37,18 @@ class Kind:
     accepted: np.ndarray  # the examples' looks
     rejected: np.ndarray
     generosity: float = 0.0  # added to the logits, so that outlines lie as far out as the examples' do
+    least_contact: float = -np.inf  # proposals that are parted less firmly are one object, as in the examples
     hollow: bool = False  # the examples have holes, so those in a find are not filled
 
     def look(self, image: Plane, box: Box) -> tuple[Proposals, np.ndarray]:
         """The objects in a box of the zoomed image, and their confidences."""
         found = propose(self.net, finder_input(zoomed(image, self.zoom, box), self.contrast), self.likeness)
+        found = joined(found, self.least_contact) if self.least_contact > -np.inf else found
         scores = found.scores
         if len(self.accepted) and len(self.rejected):
-            good, bad = (cdist(found.looks, some).min(1) for some in (self.accepted, self.rejected))
-            scores = scores - REJECTION * np.maximum((good - bad) / (good + bad + 1e-9), 0) ** 0.5
+            telling = np.abs(self.accepted.mean(0) - self.rejected.mean(0))  # how much each feature tells them apart
+            good, bad = (cdist(found.looks, some, w=telling**2).min(1) for some in (self.accepted, self.rejected))
+            scores = np.where(bad < good, np.minimum(scores, 2) - REJECTION * (1 - bad / (good + 1e-9)), scores)
         return found._replace(logits=found.logits + self.generosity), expit(scores) * self.contrast.mix.any()
 
     def without(self, image: Plane, rejected: Sequence[CroppedMask]) -> Kind:
@@ -96,16 +101,36 @@ def _described(
         masks.append(warped(np.pad(one.mask, 1).astype(np.float32), matrix, (side, side)) > 0.5)
     seen = study(net, [finder_input(patch, contrast) for patch in patches], masks)
     hollow = np.median([filled(one.mask).sum() / one.area for one in examples]) > HOLLOW
-    return Kind(net, zoom, contrast, seen.likeness, seen.looks, np.empty(0), _generosity(seen, masks), bool(hollow))
+    return Kind(
+        net,
+        zoom,
+        contrast,
+        seen.likeness,
+        seen.looks,
+        np.empty(0),
+        _generosity(seen, masks),
+        _least_contact(seen, masks),
+        bool(hollow),
+    )
 
 
 def _generosity(seen: Examples, masks: Sequence[np.ndarray]) -> float:
     """By how much the logits must rise for the finder to draw the examples as large as they are."""
     rises = []
-    for mask, logits, halved in zip(masks, seen.logits, seen.labels, strict=True):
+    for mask, (logits, _, halved, *_) in zip(masks, seen.found, strict=True):
         if mask.any():
             labels = halved.repeat(2, 0).repeat(2, 1)
             own = np.bincount(labels[mask], minlength=2)[1:].argmax() + 1
             near = (signed_distance(mask) > -3) & (mask | (labels == 0) | (labels == own))
             rises.append(np.sort(-logits[near])[min(mask.sum(), near.sum() - 1)])
     return TRUST * float(np.clip(rises or 0, -MOST_GENEROSITY, MOST_GENEROSITY).mean())
+
+
+def _least_contact(seen: Examples, masks: Sequence[np.ndarray]) -> float:
+    """Above the firmness with which the finder cuts the examples in pieces, if it does that to most of them."""
+    firmest = []
+    for mask, found in zip(masks, seen.found, strict=True):
+        pairs, firmness = contacts(found)
+        inside = np.bincount(found.labels.ravel(), mask[::2, ::2].ravel()) > 0.7 * np.bincount(found.labels.ravel())
+        firmest.append(firmness[inside[pairs].all(1)].max(initial=-np.inf))
+    return CONTACT_MARGIN + float(sorted(firmest)[(len(firmest) - 1) // 2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,7 @@ class Examples(NamedTuple):
 
     likeness: Likeness
     looks: np.ndarray
-    logits: np.ndarray  # its own answer in each window
-    labels: np.ndarray
+    found: list[Proposals]  # its own answer in each window
 
 
 @torch.inference_mode()
@@ -40,9 +40,7 @@ def study(net: FinderNet, inputs: Sequence[np.ndarray], masks: Sequence[np.ndarr
         described = net.describe(levels, torch.from_numpy(np.stack(masks)[:, None]).to(batch.device)).transpose(0, 1)
         code, features = likeness = net.likeness(described, torch.ones_like(described[..., 0]))
         answer = net(levels, Likeness(code.expand(len(batch), -1), [one.expand(len(batch), -1) for one in features]))
-    return Examples(
-        likeness, *(one.cpu().numpy() for one in (net.bodies(described)[0][0], answer.logits, _labels(answer)))
-    )
+    return Examples(likeness, net.bodies(described)[0][0].cpu().numpy(), _each(answer))
 
 
 @torch.inference_mode()
@@ -56,10 +54,15 @@ def without_examples(net: FinderNet) -> Likeness:
 def propose(net: FinderNet, inputs: np.ndarray, likeness: Likeness) -> Proposals:
     batch = as_batch([inputs], net)
     with half_precision(batch.device):
-        answer = net(net.encode(batch), likeness)
-    parts = answer.logits[0], answer.flows[0].permute(1, 2, 0), _labels(answer)[0], answer.scores, answer.looks
-    return Proposals(*(one.cpu().numpy() for one in parts))
+        return _each(net(net.encode(batch), likeness))[0]
 
 
-def _labels(answer: Answer) -> torch.Tensor:
-    return answer.groups.painted(answer.logits[:, ::2, ::2].shape).int()
+def _each(answer: Answer) -> list[Proposals]:
+    grids = answer.groups.painted(answer.logits[:, ::2, ::2].shape).int()
+    parts = answer.logits, answer.flows.permute(0, 2, 3, 1).contiguous(), grids, answer.scores, answer.looks
+    logits, flows, labels, scores, looks = (one.cpu().numpy() for one in parts)
+    ends = np.maximum.accumulate(labels.max((1, 2))).tolist()  # the batch's objects are numbered image by image
+    return [
+        Proposals(logits[i], flows[i], np.maximum(labels[i] - first, 0), scores[first:last], looks[first:last])
+        for i, (first, last) in enumerate(pairwise([0, *ends]))
+    ]
