@@ -36,6 +36,10 @@ from vispy.app.base import BaseCanvasBackend
 
 import napari_fixseg as fs
 from napari_fixseg import layers
+from napari_fixseg.document.editing import use_labels
+from napari_fixseg.document.segmentation import Origin, Record, shifted
+from napari_fixseg.features.masks import CroppedMask, masks_of
+from napari_fixseg.layers.session import view_of
 from napari_fixseg.widgets import loading
 
 SLIDE, TILE, REPEATS, FRAMES = 30_000, 512, 15, 40
@@ -141,14 +145,23 @@ def clicks() -> None:
 
 
 def crowd() -> None:
-    """From the click until its outline is in the layer, with every other object cut from a point of its own."""
+    """From the click until its outline is in the layer. Every other object has a point and a record of its own."""
     warm_up()
-    image, _, centres = cells(7300, 10_100)
-    centres = np.random.default_rng(0).permutation(centres)
+    tile, truth, centres = cells(TILE, 49)
+    image, grid = np.tile(tile, (15, 15)), TILE * np.indices((15, 15)).reshape(2, -1, 1).T.reshape(-1, 1, 2)
+    masks, order = list(masks_of(truth).values()), np.random.default_rng(0).permutation(49 * 15**2)
+    centres = (grid + centres).reshape(-1, 2)[order]
     for count in (10, 10_000):
         viewer, times = napari.Viewer(), []
-        layer = viewer.add_image(image)
-        labels = layers.segment(layer, layers.fixations(layer, centres[:count]), passes=0)
+        view = view_of(layer := viewer.add_image(image))
+        own, records = view.document.new_labels(), {}
+        for label, which in enumerate(order[:count], 1):
+            mask = CroppedMask(shifted(masks[which % 49].box, grid[which // 49, 0]), masks[which % 49].mask)
+            own.data[mask.box][mask.mask], records[label] = label, Record(Origin.USER).showing(mask)
+        own.records[()], own.scanned = records, count
+        use_labels(view.document, own)
+        labels = view.layer_of(own)
+        layers.fixations(layer, centres[:count], list(records))
         widget = dock(viewer, "Segment")
         widget.session.live = True
         spin(1)

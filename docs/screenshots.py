@@ -55,7 +55,6 @@ def main():
     save(viewer, "segment", LAYER_LIST)
 
     press(tools, tools.segment.finder.complete_button)
-    tools.tabs.setCurrentIndex(0)
     press(tools, tools.timelapse.propagate_button)
     viewer.dims.set_current_step(0, 20)
     save(viewer, "propagate", LAYER_LIST)

@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from qtpy.QtWidgets import QPushButton
 from scipy import ndimage
+from test_document import state
 
 import napari_fixseg as fs
 from napari_fixseg import layers
@@ -105,6 +106,25 @@ def test_the_viewers_axes_replay_whatever_the_file_says(headless, movie):
     assert np.array_equal(replay("propagate movie.tif --labels work.fixseg"), cells.data.squeeze())
     saved = open_labels("replayed.tif")
     assert (saved.axes, saved.scale, saved.units) == ("ZYX", (3, 2, 2), ("nm",) * 3)
+
+
+def test_the_same_actions_in_the_viewer_and_at_the_command_line_give_equal_projects(viewer, dock, press):
+    def assert_equal(line):
+        assert main([*shlex.split(line), "--debug"]) == 0
+        layers.save_project(image, "viewer.fixseg")
+        assert state(open_project("viewer.fixseg")[0]) == state(open_project(line.split()[-1])[0])
+
+    image, tools = layers.open_image(viewer, "movie.tif"), dock("All tools")
+    tools.segment.live.click()
+    points = layers.fixations(image, POINTS, IDS)
+    press(tools.segment, tools.segment.segment_button)
+    points.save("fixations.csv")
+    assert_equal("segment movie.tif --points fixations.csv -o cut.fixseg")
+    press(tools.timelapse, tools.timelapse.propagate_button)
+    assert_equal("propagate movie.tif --labels cut.fixseg -o carried.fixseg")
+    tools.segment.finder.all_frames.click()
+    press(tools.segment, tools.segment.finder.find_button)
+    assert_equal("find movie.tif --labels carried.fixseg -o found.fixseg")
 
 
 def test_the_demo_opens_every_widget(viewer, monkeypatch):

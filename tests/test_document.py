@@ -268,6 +268,8 @@ class Walk:
         self.document.history.settle()
         self.painted[box][self.labels.data[box] != label] = label
         paint(self.document, self.labels, (frame, *np.mgrid[box[1:]]), label)
+        if (self.document.points.ids[self.document.points_on(box[:1], box[1:])] < 0).any():  # a click that may split it
+            self.painted[frame][self.painted[frame] == label] = 0
 
     def click(self):
         kind, at = self.random.choices(list(Click), [5, 2, 2, 1])[0], self.place(10)

@@ -164,7 +164,7 @@ def test_the_loop_by_mouse(viewer, qtbot, settle, plate, finder, midway):
     viewer.scene.camera.center, viewer.scene.camera.zoom = CENTRES[5], 40
     qtbot.waitUntil(lambda: viewer.screenshot(flash=False) is not None and viewer.layers[0].corner_pixels[0].all())
     user.press(controls.region_button)
-    assert "with 1 outlines accepted" in user.segment.runner.status.text()
+    assert "with 1 accepted" in user.segment.runner.status.text()
     assert len(viewer.layers["complete"].data) == 1
     user.press(controls.complete_button)
     assert user.teach.teach_button.isVisible()

@@ -16,6 +16,7 @@ from napari_fixseg import layers
 from napari_fixseg.document import recovery
 from napari_fixseg.io.project import Project
 from napari_fixseg.layers.axes import Axes, axes_of
+from napari_fixseg.layers.calibration import set_step
 from napari_fixseg.layers.session import session_of
 from napari_fixseg.nets.model import SHIPPED, Model
 from napari_fixseg.widgets.window import _KEEPING
@@ -436,3 +437,13 @@ def test_the_write_waits_for_a_stroke_to_end(viewer, dock, discs, qtbot, settle,
         assert not labels.data[1:].any()
     settle(widget)
     assert discs.ids(labels.data[2], 2) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("along_z", "step"), [(False, (5, "min")), (False, (1, "h")), (True, (2, "µm"))])
+def test_every_layer_stays_on_the_frame_in_view_when_the_step_gets_a_unit(headless, discs, along_z, step):
+    image = headless.add_image(discs.movie())
+    layers.set_axes(image, along_z=along_z)
+    layers.propagate(image, layers.segment(image, layers.fixations(image, [(2, 24, 26)])))
+    headless.dims.set_current_step(0, 2)
+    set_step(image, [0], step)
+    assert {float(layer._data_slice.point[0]) for layer in headless.layers} == {2}

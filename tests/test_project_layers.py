@@ -13,6 +13,7 @@ from napari.components import ViewerModel
 from napari_fixseg import CutSettings, layers
 from napari_fixseg.document import layout
 from napari_fixseg.document.segmenting import SegmentJob
+from napari_fixseg.document.storage import save
 from napari_fixseg.document.teaching import TeachJob
 from napari_fixseg.io.project import Project
 from napari_fixseg.layers.axes import Axes, axes_of, full_data
@@ -80,6 +81,27 @@ def test_version_1_opens_whole(headless):
     assert table.confidence[2] == pytest.approx(0.895473, abs=1e-6)
     assert headless.layers["lineage"].data.shape == (8, 4)
     assert document.labels.records[0,][3].cut.added.area == 4  # a brush stroke
+
+
+@pytest.mark.filterwarnings("ignore:The shipped model has changed")
+def test_version_1_keeps_its_division_its_channels_and_what_was_refined(headless):
+    image, points, labels = layers.open_project(headless, Path(__file__).with_name("data") / "version1-dividing.fixseg")
+    refined, result = headless.layers["dividing labels refined"], layers.tracks(image, labels)
+    assert (axes_of(image), points.data.tolist()) == (Axes(1, 0), [[0, 0, 36, 36]])
+    assert [np.count_nonzero(one.data) for one in (labels, refined)] == [5332, 5369]
+    assert (result.parents, headless.layers["lineage"].graph) == ({2: 1, 3: 1}, {2: [1], 3: [1]})
+    assert result.table.query("keyframe").label.tolist() == [1, 9]
+    with pytest.raises(ValueError, match="nothing to learn"):
+        layers.train(image, refined)
+
+
+def test_a_layer_that_was_saved_with_an_image_is_put_away_with_it(clicked, headless, tmp_path):
+    image, _, _ = clicked
+    headless.add_labels(np.ones(image.data.shape, np.uint8), name="untouched")
+    path, view = layers.save_project(image, tmp_path / "work"), view_of(image)
+    view.session.put_away(view)
+    assert not headless.layers
+    assert [one.name for one in Project.load(save(view.document, path).path).overlays] == ["movie labels", "untouched"]
 
 
 def test_computed_masks_stay_computed(clicked, reopened, discs, monkeypatch):

@@ -212,7 +212,8 @@ class Walk:
 
     def key(self, key):
         """As napari does it: the selected layer's own key wins."""
-        if isinstance(active := self.viewer.layers.selection.active, Labels) and "undo" in vars(active):
+        active = self.viewer.layers.selection.active
+        if isinstance(active, Labels) and "undo" in vars(active) and key != "Ctrl+S":
             getattr(active, "undo" if key == "Ctrl+Z" else "redo")()
         else:
             next(action for bound, action in self.viewer.keymap.items() if str(bound) == key)(self.viewer)
@@ -301,7 +302,8 @@ class Walk:
         if self.saved and self.saved[0].exists():
             self.widgets["Files"].open(self.saved[0])
             self.finish()
-            assert state(self.document) == self.saved[1]
+            (labels, *rest), (saved_labels, *saved_rest) = state(self.document), self.saved[1]
+            assert (labels[: len(saved_labels)], rest) == (saved_labels, saved_rest)  # other layers may lie on it too
             return self.saved[0].name
 
     def kill(self):

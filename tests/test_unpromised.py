@@ -1,6 +1,6 @@
 """What we use of napari though it does not promise it. If one of these fails on a new napari, look there first.
 
-The brush on a slide is in test_large_layers.py.
+The brush on a slide is in test_large_layers.py. Keys, clicks and a change of units are in test_jobs.py.
 """
 
 import gc

@@ -34,7 +34,7 @@ def answer(monkeypatch):
     return answer
 
 
-def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, midway, answer, tmp_path):
+def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, midway, answer, tmp_path, monkeypatch):
     def area():
         press(segment, segment.segment_button)
         return np.count_nonzero(segment.labels.value.data)
@@ -44,7 +44,8 @@ def test_teach_cancel_save_go_back_and_load(viewer, widget, dock, discs, press, 
     shipped = area()
     widget.labels.value = viewer.layers["wide"]
     assert not widget.back_button.isEnabled()
-    widget.seconds.setValue(90)  # the test counts steps, and not time
+    widget.seconds.setValue(86400)  # the test counts steps, and not time
+    monkeypatch.setattr(teach._Course, "clock", lambda course, _: (n / 400 for n in range(400) if not course.stopped))
     said = midway(widget, widget.teach_button, TeachJob, widget.runner.cancel_button.click, steps=40)
     assert "Segment, after one click" in said
     assert widget.plot.values

@@ -29,11 +29,11 @@ class Click(Enum):
 
 def use_labels(document: Document, labels: Segmentation) -> None:
     """Make these the labels that the points belong to. Ids from other labels could mean other objects here."""
-    if labels is not document.labels:
+    if document.attach(labels) is not document.labels:
         with document.history.action("Choose labels", document.history.last):
-            if document.labels is not None and document.attach(labels).highest():
+            if document.labels is not None and labels.highest():
                 document.assign(document, points=document.points.unnumbered())
-            document.assign(document, labels=document.attach(labels))
+            document.assign(document, labels=labels)
 
 
 def set_points(document: Document, points: Points, *, erase: bool = False, name: str = "Points") -> None:

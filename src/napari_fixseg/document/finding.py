@@ -201,6 +201,7 @@ def mark_complete(document: Document, labels: Segmentation, index: Index, box: B
         elif one.origin is Origin.FIND and not one.checksum and _meets(one.found or NOTHING, box):
             records[label] = None
     with document.history.action("Mark complete"):
+        use_labels(document, labels)
         document.record(labels, index, records)
         others = (one for one in labels.complete if one[0] != index or overlap(one[1], box) != one[1])
         document.assign(labels, complete=(*others, (index, box)), edited=True)

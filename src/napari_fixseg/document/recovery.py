@@ -18,6 +18,7 @@ import psutil
 from ..files import replacing
 from ..io.project import Project
 from ..io.project.link import Link
+from .segmentation import Segmentation
 from .state import Document, SavedFile
 from .storage import as_project, checked_link, from_project
 
@@ -65,7 +66,7 @@ class Keeper:
             str(file.path),
             file.stamp,
             file.embed,
-            [one.name for one in file.segmentations if one.edited],
+            [one.name for one in file.segmentations],
         ]
         with replacing(self.folder / ABOUT) as draft:
             draft.write_text(json.dumps(about | {"file": saved}), encoding="utf-8")
@@ -92,7 +93,7 @@ class Abandoned(NamedTuple):
         if about["file"]:
             path, stamp, embed, names = about["file"]
             here = {one.name: one for one in document.segmentations}
-            held = (here.get(name) or replace(document.new_labels(name), edited=True) for name in names)
+            held = (here.get(name) or Segmentation(name, None, document.layout) for name in names)
             document.file = SavedFile(Path(path), tuple(stamp), embed, tuple(held))
         document.history.revision += 1
         return document, notes

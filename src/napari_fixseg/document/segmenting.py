@@ -12,11 +12,11 @@ import numpy as np
 
 from ..arrays.grid import Box, extent, ranges
 from ..arrays.lazy import LazyArray
-from ..features.masks import CroppedMask, components, deepest
+from ..features.masks import CroppedMask, components, deepest, parts_at
 from ..features.nearby import read_once
 from ..features.plane import Plane
 from ..features.prompt import Prompt
-from ..features.window import Window, union
+from ..features.window import Window, corners, union
 from ..progress import Progress
 from .editing import number_points, use_labels
 from .history import Action
@@ -36,7 +36,8 @@ MOST_IN_ONE_STEP = 50  # objects
 class Outline(NamedTuple):
     mask: CroppedMask
     cut: CutRecord
-    replaces: int  # the checksum of a mask of the user's that their points contradict, or 0
+    checksum: int  # of the object when it was cut
+    kept: CroppedMask  # what of it then stays, if it was the user's
 
 
 class SegmentJob(Job):
@@ -107,7 +108,7 @@ class SegmentJob(Job):
 
         for label, prompt in prompts_for(image, places, ids, only=near).items():
             record, mask = self.before.lookup(index, label, prompt.inside[0])
-            points_hash, contradicted = zlib.crc32(prompt.inside.tobytes() + b"|" + prompt.outside.tobytes()), False
+            points_hash, kept = zlib.crc32(prompt.inside.tobytes() + b"|" + prompt.outside.tobytes()), NOTHING
             if cut := record.cut:
                 intruded = (mask.holds(prompt.rivals) & ~cut.added.holds(prompt.rivals)).any()
                 if cut.points_hash == points_hash and not intruded and would_repeat(cut):
@@ -116,17 +117,17 @@ class SegmentJob(Job):
             elif near is not None and label not in direct:
                 continue
             elif record.is_users:
-                contradicted = bool(mask.holds(np.vstack([prompt.outside, prompt.rivals])).any())
-                if not contradicted and mask.holds(prompt.inside).all():
+                kept = _uncontested(mask, np.vstack([prompt.outside, prompt.rivals]))
+                if kept.area == mask.area and mask.holds(prompt.inside).all():
                     continue  # finished, and as its points say
-                prompt = prompt if contradicted else _corrected(prompt, mask, NOTHING)
-            prompts[label], plans[label] = prompt, (points_hash, record.checksum * contradicted)
+                prompt = _corrected(prompt, kept, NOTHING) if kept.area == mask.area else prompt
+            prompts[label], plans[label] = prompt, (points_hash, record.checksum, kept)
         finished, redone = self.before.plane(index), tuple(prompts)
         prompts = {label: replace(one, finished=finished, redone=redone) for label, one in prompts.items()}
         outlines = {}
         for label, (mask, window, edges) in (cutter(prompts, progress) if prompts else {}).items():
             cut = CutRecord(plans[label][0], _context(image, window, settings), window, as_bytes(edges))
-            outlines[label] = Outline(mask, cut, plans[label][1])
+            outlines[label] = Outline(mask, cut, *plans[label][1:])
         return outlines
 
     def _affected(self, index: Index, places: np.ndarray, ids: np.ndarray) -> tuple[set[int], list[int] | None]:
@@ -164,11 +165,11 @@ class SegmentJob(Job):
             for label in filter(self._still_wanted(index), outlines):
                 new = outlines[label]
                 record, mask = labels.lookup(index, label, new.mask.centre if new.mask.area else (0, 0))
-                kept = mask if record.is_users and record.checksum != new.replaces else NOTHING
+                kept = mask if record.is_users and record.checksum != new.checksum else new.kept
                 strokes[label] = (record.cut.added, record.cut.erased) if record.cut else (kept, NOTHING)
                 document.write(labels, index, CroppedMask(mask.box, mask.mask & ~strokes[label][0].on(mask.box)), 0)
             for label, (added, erased) in strokes.items():
-                (box, inside), cut, _ = outlines[label]
+                (box, inside), cut, *_ = outlines[label]
                 document.put(labels, index, CroppedMask(box, inside & ~erased.on(box)), label)
                 drawn = labels.mask(index, label, union(box, added.box) if added.area else box)
                 records[label] = Record(Origin.CUT, cut=cut._replace(added=added, erased=erased)).showing(drawn)
@@ -211,6 +212,12 @@ def _settings_hash(cutter: Cutter, channels: tuple[int, ...] | None) -> int:
 def _context(image: Plane, window: Window, settings: int) -> int:
     """A hash of all but the points that a cut depends on."""
     return settings << 32 | zlib.crc32(window.sample(image, min(window.side, 64)).pixels.tobytes())
+
+
+def _uncontested(mask: CroppedMask, others: np.ndarray) -> CroppedMask:
+    """Without each part that has a background point or another object's on it, which asks for it to be cut afresh."""
+    contested = parts_at(mask.mask, others[mask.holds(others)] - corners(mask.box)[0])
+    return CroppedMask.tight(mask.box, mask.mask & ~contested)
 
 
 def _corrected(prompt: Prompt, added: CroppedMask, erased: CroppedMask) -> Prompt:

@@ -236,7 +236,7 @@ class SaveJob:
             return False
         if _stamp(path) != file.stamp:
             problem = f"{path.name} has been changed by someone else since it was opened or saved here."
-        elif gone := [one.name for one in file.segmentations if one.edited and one not in self._segmentations]:
+        elif gone := [one.name for one in file.segmentations if one not in self._segmentations]:
             problem = f"{path.name} holds the labels '{gone[0]}', which are no longer here."
         else:
             return False

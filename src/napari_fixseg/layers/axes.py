@@ -123,12 +123,12 @@ def transform(image: Image, stretch: bool = True) -> dict[str, Any]:
     if stretch and channel:
         scale[channel] *= 2 * full_data(image).shape[channel]
     return {
+        "units": image.units[skip:],  # first, since napari slices by the old ones until the transform is next set
         "scale": scale[skip:],
         "translate": image.translate[skip:],
         "rotate": image.rotate[skip:, skip:],
         "shear": image.shear[skip * (image.ndim - 1) :],
         "affine": image.affine.affine_matrix[skip:, skip:],
-        "units": image.units[skip:],
     }
 
 

@@ -14,7 +14,7 @@ from ..io.picture import Picture
 from .axes import KEY, align, axes_of, fits, full_data, layout_of, set_axes
 from .images import follow_channels, limits_for
 from .navigation import fit_view, go_to, pixel_in_view
-from .unpromised import viewer_of
+from .unpromised import reslice, viewer_of
 
 _RESTORED = WeakKeyDictionary[Image, bool]()  # of each image whose file was looked at, whether that said anything
 
@@ -30,11 +30,12 @@ def set_step(image: Image, axes: list[int], step: tuple[float, str] | None) -> N
     viewer, (size, unit) = viewer_of(image), step or (1, "pixel")
     shown = pixel_in_view(viewer, image)
     on_it = [one for one in viewer.layers if one is not image and isinstance(one, Image | Labels) and fits(image, one)]
-    image.scale = [size if axis in axes else old for axis, old in enumerate(image.scale)]
     image.units = [unit if axis in axes else old for axis, old in enumerate(image.units)]
+    image.scale = [size if axis in axes else old for axis, old in enumerate(image.scale)]
     for layer in on_it:
         align(layer, image)
     go_to(viewer, image, shown)
+    reslice(viewer)
     fit_view(viewer, image)
 
 
@@ -60,6 +61,7 @@ def restore(image: Image, mask: Layer | None = None) -> None:
             align(layer, image)
     if changed:
         go_to(viewer, image, shown)
+        reslice(viewer)
         fit_view(viewer, image)
 
 
@@ -90,7 +92,7 @@ def _apply(viewer: Any, image: Image, picture: Picture) -> bool:
         isinstance(one, Labels) and full_data(one).shape == shape for one in viewer.layers
     ):
         return False  # the user has labelled the channels as frames
-    image.axis_labels, image.scale, image.units = names, scale, [unit or "pixel" for unit in units]
+    image.axis_labels, image.units, image.scale = names, [unit or "pixel" for unit in units], scale
     set_axes(image, channel_axis=channel, along_z="z" in names and "t" not in names)
     if picture.channel_names:
         image.metadata["channel_names"] = picture.channel_names

@@ -101,17 +101,20 @@ def show_points(layer: Points, document: state.Document, colormap: Any) -> None:
     data[:, [layout.label_axes.index(axis) for axis in layout.spatial]] = document.points.coordinates
     faces = colormap.map(ids.clip(1).astype(np.int32)) if len(ids) else np.empty((0, 4))
     faces[ids < 0], faces[ids == 0] = (1, 1, 1, 1), (1, 0.15, 0.15, 1)
+    appended = len(ids) == count + 1 and np.array_equal(ids[:-1] == 0, ids_of(layer) == 0)
     with layer.events.blocker_all(), layer.text.events.blocker_all():  # or each step would draw them all again
         if len(ids) != count:
             layer.selected_data = set()
+        if appended:  # since napari takes a microsecond for each symbol that it is given
+            layer.current_symbol = "disc" if ids[-1] else "x"
         if not np.array_equal(data, layer.data):
             layer.data = data
+            layer.set_view_slice()  # a hidden layer would go on drawing points that are gone
         write_features(layer, document, ids)
         if len(ids):
             layer.face_color, layer.border_color = faces, np.tile((0.0, 0, 0, 1), (len(ids), 1))
-            symbols = np.where(ids == 0, "x", "disc")
-            if (ids == 0).any() or len(ids) <= count or layer.current_symbol != "disc":
-                layer.symbol = symbols
+        if len(ids) and not appended:
+            layer.symbol = np.where(ids == 0, "x", "disc")
+        if len(ids) > count:
+            layer.selected_data = {len(ids) - 1}
     layer.refresh()
-    if len(ids) > count:
-        layer.selected_data = {len(ids) - 1}

@@ -56,7 +56,7 @@ class Session:
         self.lost: tuple[Index, int] | None = None  # an object that was pointed out as lost on a plane
         self.clicker: Any = None  # the widget that takes the clicks, if one is open
         self.window: Any = None  # what the widgets share
-        self.changed, self.points_edited = EventEmitter(None, "changed"), EventEmitter(None, "points_edited")
+        self.changed = EventEmitter(None, "changed")
         self._earlier: dict[Model | None, Model | None] = {}
         self._removing = False
         viewer.layers.events.removed.connect(self._on_removed)
@@ -70,10 +70,6 @@ class Session:
     @property
     def is_live(self) -> bool:
         return self.live and self.clicker is not None
-
-    def prepare_labels(self, view: View) -> None:
-        if self.clicker is not None and view is self.current:
-            self.clicker.prepare_labels()
 
     def is_extra(self, layer: Layer) -> bool:
         return any(layer in view.extras.values() for view in self.views)

@@ -110,6 +110,12 @@ def rearranging(viewer: ViewerModel) -> Iterator[None]:
             viewer.layers.selection.active = active
 
 
+def reslice(viewer: ViewerModel) -> None:
+    """After a change of units, napari slices by the old ones until a slider moves."""
+    for layer in viewer.layers:
+        layer._slice_dims(viewer.dims, force=True)
+
+
 def insert_quietly(viewer: ViewerModel, place: int, layer: Layer) -> None:
     active = viewer.layers.selection.active
     with viewer.layers.selection.events.blocker_all() if active is not None else nullcontext():

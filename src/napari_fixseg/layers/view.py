@@ -121,9 +121,10 @@ class View:
         return labels
 
     def owns(self, layer: Layer) -> bool:
-        """Whether it was made for this image, or edited with it."""
-        labels = self.segmentation_of(layer)
-        return layer in self.made or layer in self.extras.values() or bool(labels and labels.edited)
+        """Whether it was made for this image, or has been edited, used or saved with it."""
+        labels, document = self.segmentation_of(layer), self.document
+        used = (document.labels, document.edges, *(document.file.segmentations if document.file else ()))
+        return layer in self.made or layer in self.extras.values() or bool(labels and (labels.edited or labels in used))
 
     def adopt(self) -> None:
         """Bind the Labels layers that lie on the image, and that no image owns."""
@@ -231,16 +232,19 @@ class View:
                 editing.set_points(self.document, points, erase=self.session.is_live)
 
     @contextmanager
-    def editing_points(self) -> Iterator[None]:
-        """One action of the user's, after which the session hears which points it has changed."""
-        before, history = self.document.points, self.document.history
-        with history.action("Point") as action:
-            self.session.prepare_labels(self)
+    def editing_points(self, *, at_once: bool = False) -> Iterator[None]:
+        """One action of the user's. With Live, or `at_once`, the points that it changes are then to be cut."""
+        document, before, session = self.document, self.document.points, self.session
+        clicker = session.clicker if self is session.current else None
+        with document.history.action("Point") as action:
+            if clicker:
+                clicker.prepare_labels()
             yield
-            edited = editing.difference(self.document.points, before)
-            gone = editing.difference(before, self.document.points)
-        if action.changes:
-            self.session.points_edited(view=self, points=edited.plus(gone.coordinates, gone.ids), action=action)
+            edited, gone = editing.difference(document.points, before), editing.difference(before, document.points)
+            if clicker and (session.live or at_once) and len(edited := edited.plus(gone.coordinates, gone.ids)):
+                with suppress(ValueError):  # the cut reports it
+                    editing.number_points(document)
+                clicker.waiting.append((action, edited))
 
     @property
     def this_object(self) -> int | None:

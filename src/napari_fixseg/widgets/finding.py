@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class FindControls(QWidget):
-    completed = Signal()  # the whole plane has been marked, so teaching comes next
+    completed = Signal()  # the whole image has been marked, so teaching comes next
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
@@ -66,11 +66,7 @@ class FindControls(QWidget):
         stopped = "Cancelled; the finished frames are kept. " if len(job.found) < len(job.planes) else ""
         like = f"like your {job.examples}" if job.examples else "of the kind that the model knows or sees most"
         frames = f" on {len(job.found)} frames" * (len(job.planes) > 1)
-        then = (
-            "Correct them by clicking, then find again or mark the image complete."
-            if found
-            else "Click on a few first."
-        )
+        then = "Correct them, then press Image complete." if found else "Click on a few first."
         return f"{stopped}Found {found:,} {like}{frames}. {then}"
 
     def _on_slider(self, value: int) -> None:
@@ -84,10 +80,8 @@ class FindControls(QWidget):
         if (labels := view.writable(layer)) is None:
             raise ValueError(f"'{layer.name}' cannot be edited where it is. Click on an object, and it is copied.")
         count = mark_complete(view.document, labels, view.shown, box)
-        self.runner.say(
-            f"Marked complete, with {count:,} outlines accepted. Now press Teach, to find these with no clicks."
-        )
-        if box is None:
+        self.runner.say(f"Marked complete, with {count:,} accepted. Teach can now learn to find these.")
+        if box is None and view.document.layout.frame_axis is None:
             self.completed.emit()
 
     def _complete_view(self) -> None:

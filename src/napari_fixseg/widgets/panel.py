@@ -61,7 +61,7 @@ class Chooser(QWidget):
         view, pictures = session.current, session.pictures
         image = view and view.image
         others = [one.image for one in reversed(session.views) if one.image not in pictures and one.document.has_work]
-        self.image.offer([(one.name, one) for one in (*pictures, *others)], image)
+        self.image.offer([(one.name, one) for one in (*pictures, *others)], image, first=False)
         own = view.layers.get(view.document.labels) if view and view.document.labels else None
         before, self._followed = self._followed, (view, own)
         chosen = (

@@ -49,8 +49,8 @@ class SegmentWidget(Panel):
 
     def __init__(self, napari_viewer: napari.Viewer, chooser: Chooser | None = None) -> None:
         super().__init__(napari_viewer, chooser)
-        self._waiting: deque[Any] = deque()  # edits of points, whose objects Live has yet to cut
-        self._correcting, self._seen = False, set[Any]()
+        self.waiting: deque[Any] = deque()  # edits of points, whose objects Live has yet to cut
+        self._seen = set[Any]()  # the Points layers that have been looked at
         self._greeted: Any = ...
         self.edges = Choice("The edge map to cut on: the network's, a filter's, an Image layer, or painted walls.")
         self.axes, self.finder = AxesChoice(self), FindControls(self)
@@ -76,7 +76,6 @@ class SegmentWidget(Panel):
         )
 
         viewer = self.session.viewer
-        self.session.points_edited.connect(self._on_points)
         if _on_press not in viewer.mouse_drag_callbacks:
             viewer.mouse_drag_callbacks.append(_on_press)
         for key in (*(key for key, _ in KEYS.values()), "Enter"):
@@ -92,7 +91,7 @@ class SegmentWidget(Panel):
     def _go_on(self) -> None:
         """The newest that is open takes the clicks."""
         self.session.clicker = next(reversed(self.chooser.shared.open_panels(SegmentWidget)), None)
-        if self._waiting and not (self.runner.busy or self.closed):
+        if self.waiting and not (self.runner.busy or self.closed):
             self.runner.attempt(self._cut_next)
 
     def refresh(self) -> None:
@@ -186,30 +185,21 @@ class SegmentWidget(Panel):
             (index, lost), session.lost = session.lost, None
             label = label if labels is None or labels.lookup(index, lost, (0, 0))[1].area else lost
         view.points_layer()
-        self._correcting = once is not None
-        try:
-            with view.editing_points():
-                editing.click(view.document, at, kind, label)
-        finally:
-            self._correcting = False
+        with view.editing_points(at_once=once is not None):
+            editing.click(view.document, at, kind, label)
         if kind is Click.REMOVE:
             self.runner.say("Removed. Ctrl+Z brings it back.")
 
-    def _on_points(self, event: Any) -> None:
-        if self.session.clicker is self and len(event.points) and (self.session.live or self._correcting):
-            self.runner.attempt(lambda: editing.number_points(event.view.document))
-            self._waiting.append(event)
-
     def _cut_next(self) -> None:
         """One edit at a time, so that each outline is undone with its own point."""
-        edit = self._waiting.popleft()
-        if self.session.current and edit.action in self.view.document.history.done:
+        action, points = edit = self.waiting.popleft()
+        if self.session.current and action in self.view.document.history.done:
 
             def retry(job: SegmentJob) -> None:
                 if job.stale and job.labels.present:  # after an undo, which may have been of a later click
-                    self._waiting.appendleft(edit)
+                    self.waiting.appendleft(edit)
 
-            self.with_labels(partial(self._start, always=retry, edited=edit.points, join=edit.action))
+            self.with_labels(partial(self._start, always=retry, edited=points, join=action))
         else:
             self.chooser.shared.update()
 

@@ -40,15 +40,14 @@ class TimelapseWidget(Panel):
         self.refine_button = button("Refine", tip, partial(attempt, self._refine))
         tip = "Go to the next object that is lost or uncertain."
         self.doubt_button = button("Next doubtful", tip, partial(attempt, self._next_doubtful))
-        self._range_name, self.axes, self.device = QLabel(), AxesChoice(self), DeviceNote()
+        self._range_name, self.axes = QLabel(), AxesChoice(self)
         self.runner.progressed.connect(self._preview)
         self.fill(
             (self._range_name, side_by_side(self.first, self.last)),
             ("Objects", self.which),
             side_by_side(self.propagate_button, self.refine_button, self.doubt_button),
             self.runner,
-            self.device,
-            *([folded(self.axes)] if self.alone else []),
+            *([DeviceNote(), folded(self.axes)] if self.alone else []),
         )
 
     def refresh(self) -> None:
