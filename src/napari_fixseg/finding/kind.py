@@ -25,7 +25,7 @@ SIDES = 128, 256  # the least and the most, of an example's zoomed window
 HOLLOW = 1.1  # the area within an outline, over that of the mask
 TRUST, MOST_GENEROSITY = 0.8, 2.0  # in how the examples are drawn; log-odds
 CONTACT_MARGIN = 0.25
-REJECTION = 12.0  # log-odds, against a find that looks just like a rejected one
+REJECTION = 3.0  # log-odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,8 @@ class Kind:
         if len(self.accepted) and len(self.rejected):
             telling = np.abs(self.accepted.mean(0) - self.rejected.mean(0))  # how much each feature tells them apart
             good, bad = (cdist(found.looks, some, w=telling**2).min(1) for some in (self.accepted, self.rejected))
-            scores = np.where(bad < good, np.minimum(scores, 2) - REJECTION * (1 - bad / (good + 1e-9)), scores)
+            # Slight unless it is far nearer to the rejected: true objects vary more than a few examples show.
+            scores = scores - REJECTION * np.log((good + 1e-9) / (bad + 1e-9)).clip(0) ** 2
         return found._replace(logits=found.logits + self.generosity), expit(scores) * self.contrast.mix.any()
 
     def without(self, image: Plane, rejected: Sequence[CroppedMask]) -> Kind:
