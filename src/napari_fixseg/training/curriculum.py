@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
-from .episodes import Episode, Restyle, any_girth, as_it_is, episode, toned, with_strangers
+from .episodes import Episode, Restyle, any_girth, empty_well, episode, toned, with_strangers
 from .finder_lessons import Batch
 from .flows import Target, target_of
 from .scenes import populations
 from .scenes.corpus import Corpus
 from .scenes.layouts import nearest_label
 from .scenes.noise import Rng, blur, maybe, sign, smooth, spread
-from .scenes.scene import Scene, camera, restyled
+from .scenes.scene import Scene, restyled
 
 SIDE = 160
 REAL_SHARE, UNPROMPTED, STRANGERS, REDRAWN, EMPTY = 0.5, 0.25, 0.1, 0.25, 0.015
@@ -50,16 +50,6 @@ def _real_targets(scene: Scene) -> list[Target]:
     """Now and then redrawn too, or the network would recall each set's manner and ignore the examples'."""
     rng = np.random.default_rng(np.count_nonzero(scene.labels))
     return [target_of(scene), *([target_of(_redrawn(rng, scene), obvious=False)] if rng.random() < REDRAWN else [])]
-
-
-def _empty_well(rng: Rng) -> Episode:
-    """Nothing but noise and uneven light, which the contrast stretches as far as it would objects."""
-    shape = (int(rng.integers(100, 250)),) * 2
-    ground = 0.3 + maybe(rng, 0.5, 0, 0.03) * smooth(rng, shape, spread(rng, 40, 200))
-    image = camera(rng, ground[..., None].repeat(rng.choice([1, 1, 3]), 2), 1, 1)
-    return episode(
-        rng, target_of(Scene(image, np.zeros(shape, np.uint16))), SIDE, as_it_is, False, any_girth(rng, False)
-    )
 
 
 def _toned(rng: Rng, image: np.ndarray) -> np.ndarray:
@@ -115,7 +105,7 @@ class Curriculum(IterableDataset[Batch]):
 
         def one() -> Episode:
             if rng.random() < EMPTY:
-                return _empty_well(rng)
+                return empty_well(rng, SIDE)
             prompted = rng.random() > UNPROMPTED
             ours, source = draw(prompted)
             if prompted and rng.random() < STRANGERS:

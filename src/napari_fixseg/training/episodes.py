@@ -12,9 +12,9 @@ from ..features.contrast import Contrast
 from ..features.window import Patch
 from ..features.zooming import warped
 from ..nets.finder import GIRTH, MOST_ZOOM, finder_input
-from .flows import UNIT, Target
-from .scenes.noise import Rng, blur, maybe, spread
-from .scenes.scene import IGNORE
+from .flows import UNIT, Target, target_of
+from .scenes.noise import Rng, blur, maybe, smooth, spread
+from .scenes.scene import IGNORE, Scene, camera
 
 SLOTS = 3  # for examples, in each crop
 EXAMPLE_ODDS = 0.15, 0.15, 0.4, 0.1, 0.1, 0.1  # of one example, two, and so on
@@ -69,6 +69,16 @@ def episode(rng: Rng, target: Target, side: int, restyle: Restyle, prompted: boo
     examples = _examples(rng, truth[..., 0], target.ids[anchors]) if prompted else np.full((2, SLOTS), -1)
     return Episode(
         inputs.reshape(4, 2, side, side).swapaxes(0, 1), pixels[..., -1].reshape(2, side, side), truth, examples
+    )
+
+
+def empty_well(rng: Rng, side: int) -> Episode:
+    """Nothing but noise and uneven light, which the contrast stretches as far as it would objects."""
+    shape = (int(rng.integers(100, 250)),) * 2
+    ground = 0.3 + maybe(rng, 0.5, 0, 0.03) * smooth(rng, shape, spread(rng, 40, 200))
+    image = camera(rng, ground[..., None].repeat(rng.choice([1, 1, 3]), 2), 1, 1)
+    return episode(
+        rng, target_of(Scene(image, np.zeros(shape, np.uint16))), side, as_it_is, False, any_girth(rng, False)
     )
 
 

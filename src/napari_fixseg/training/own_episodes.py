@@ -8,14 +8,14 @@ import numpy as np
 from torch import Tensor
 
 from ..nets.finder import GIRTH, FinderNet
-from .episodes import Episode, any_girth, as_it_is, episode, toned
+from .episodes import Episode, any_girth, as_it_is, empty_well, episode, toned
 from .finder_lessons import Batch, finder_loss, finder_score
 from .flows import target_of
 from .scenes.noise import Rng, maybe
 from .scenes.scene import MIN_AREA, Scene, camera
 
 SIDE, EPISODES, SCORED = 112, 2, 6
-PROMPTED, GUESSED, SPOILT = 0.25, 0.2, 0.3  # shares of the episodes
+PROMPTED, GUESSED, SPOILT, EMPTY = 0.25, 0.2, 0.3, 0.06  # shares of the episodes
 
 
 def _another_day(rng: Rng, image: np.ndarray) -> np.ndarray:
@@ -40,6 +40,8 @@ class OwnEpisodes:
         target = self.targets[rng.choice(len(self.odds), p=self.odds)]
         if not varied:
             return episode(rng, target, SIDE, as_it_is, False, GIRTH)
+        if rng.random() < EMPTY:  # or an empty well of the plate would be filled with objects
+            return empty_well(rng, SIDE)
         prompted = rng.random() < PROMPTED
         return episode(rng, target, SIDE, _another_day, prompted, any_girth(rng, prompted or rng.random() > GUESSED))
 
