@@ -201,6 +201,7 @@ def test_a_folder_ends_with_labels_a_table_and_pages_to_correct(
     assert [layer.name for layer in viewer.layers if "labels" in layer.name] == ["c labels"]
     press(folder.table_button)
     assert counts() == [1, 6, 8]
+    assert folder.pages.itemText(1) == "6: b"
     assert tifffile.imread(tmp_path / "fixseg results" / "b.ome.tif")[24, 24] == 0
     press(folder.previous_button)
     assert found(user.segment.labels.value)[:2] == [0, 2]

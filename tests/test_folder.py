@@ -26,7 +26,7 @@ def counts(table):
 
 def test_a_folder_gives_labels_projects_and_one_table_and_a_bad_file_fails_alone(folder, discs):
     (folder / "broken.tif").write_text("no image")
-    projects, table, (failure,) = apply_to_folder(folder, folder / "out")
+    projects, table, (failure,), _ = apply_to_folder(folder, folder / "out")
     assert [one.name for one in projects] == ["a.fixseg", "b.fixseg"]
     assert failure.startswith("broken.tif: Cannot read")
     labels = tifffile.imread(folder / "out/b.ome.tif")
@@ -42,7 +42,7 @@ def test_a_rerun_keeps_corrections_and_counts_them(folder, discs, threshold):
     editing.click(document, discs.centres[0], editing.Click.REMOVE)
     storage.save(document, first)
     corrected = first.read_bytes()
-    _, table, failures = apply_to_folder(folder, folder / "out", threshold=threshold)
+    _, table, failures, _ = apply_to_folder(folder, folder / "out", threshold=threshold)
     assert (counts(table), failures, first.read_bytes()) == ({"a.tif": 2, "b.tif": 3}, [], corrected)
     assert discs.ids(tifffile.imread(folder / "out/a.ome.tif"))[0] == 0
 
@@ -60,7 +60,7 @@ def test_images_of_one_stem_and_positions_stay_apart(folder, discs):
         for name in ("A/1", "B/2"):
             file.write(discs.image(), metadata={"axes": "YX", "Name": name})
     (folder / "b.tif").rename(folder / "A.tiff")
-    projects, table, _ = apply_to_folder(folder, folder / "out")
+    projects, table, _, _ = apply_to_folder(folder, folder / "out")
     assert {one.stem for one in projects} == {"A.tiff", "a.tif", "wells_A_1", "wells_B_2"}
     assert table.position[table.file == "wells.ome.tif"].tolist() == 3 * ["A/1"] + 3 * ["B/2"]
 
@@ -72,7 +72,7 @@ def test_a_run_that_is_stopped_keeps_only_whole_images(folder, discs):
         if done > 1.5:
             raise Stop
 
-    projects, table, _ = apply_to_folder(folder, folder / "out", progress=stop)
+    projects, table, _, _ = apply_to_folder(folder, folder / "out", progress=stop)
     assert ([one.name for one in projects], counts(table)) == (["a.fixseg"], {"a.tif": 3})
     assert counts(apply_to_folder(folder, folder / "out").table) == {"a.tif": 3, "b.tif": 15}
 

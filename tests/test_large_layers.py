@@ -184,10 +184,13 @@ def test_a_long_write_leaves_the_event_loop_running(viewer, dock, discs, qtbot, 
     viewer.add_image(discs.movie(4))
     labels = viewer.add_labels(discs.keyframe(4))
     widget = dock("Time-lapse")
-    widget.propagate_button.click()
-    qtbot.waitUntil(lambda: bool(labels.data[1].any()), timeout=300_000)
-    assert not labels.data[3].any()
-    labels.data[3, 24, 27] = 9
+    with monkeypatch.context() as patch:  # the write waits while a button is down
+        buttons = Qt.MouseButton.NoButton, Qt.MouseButton.LeftButton
+        patch.setattr(runner.QApplication, "mouseButtons", lambda: buttons[bool(labels.data[1].any())])
+        widget.propagate_button.click()
+        qtbot.waitUntil(lambda: bool(labels.data[1].any()), timeout=300_000)
+        assert not labels.data[3].any()
+        labels.data[3, 24, 27] = 9
     viewer.window.remove_dock_widget(widget)
     qtbot.waitUntil(lambda: not widget.runner.busy, timeout=300_000)
     assert (labels.data[3, 24, 27], labels.data[3, 70, 53]) == (9, 3)

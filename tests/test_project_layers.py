@@ -145,7 +145,7 @@ def test_objects_can_still_be_corrected(clicked, reopened, discs):
     image, _, labels = clicked
     labels.paint((0, 24, 38), 1)
     _, again, points, cells = reopened(image)
-    edges = view_of(again).edges_layer()
+    edges = view_of(again).extras.edges()
     edges.visible = True
     assert np.allclose(edges.data[0], viewer_of(image).layers["edges"].data[0], atol=0.003)
     assert edges.data[0].max() > 0.5

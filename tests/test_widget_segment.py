@@ -261,3 +261,15 @@ def test_two_copies_and_closing_them(viewer, widget, discs, qtbot, press, settle
     viewer.add_image(discs.image())
     settle(widget)
     assert len(viewer.layers) == 1
+
+
+def test_a_point_for_other_labels_takes_no_id_that_they_have(viewer, widget, discs, settle):
+    widget.live.click()
+    widget.points.add(discs.centres[0])
+    own = viewer.add_labels(discs.mask(2).astype(np.uint8))
+    settle(widget)
+    widget.labels.value = own
+    widget.points.add(discs.centres[1])
+    settle(widget)
+    assert (discs.ids(own.data), discs.ids(result(viewer))) == ([0, 3, 1], [1, 0, 0])
+    assert widget.points.features["object"].tolist() == [2, 3]

@@ -32,6 +32,7 @@ class Results(NamedTuple):
     projects: list[Path]  # one for each image and position, to open and correct
     table: pd.DataFrame
     failures: list[str]  # each names its file
+    rows: list[int]  # of each project in the table, where an image with no object has none
 
 
 def apply_to_folder(
@@ -92,7 +93,7 @@ def apply_to_folder(
     _write(Receipt(out / TABLE), partial(save_table, table=table), failures)
     if model:  # once, since it is far larger than a project
         _write(Receipt(out / MODEL), model.save, failures)
-    return Results(projects, table, failures)
+    return Results(projects, table, failures, [len(one) for one in tables.values()])
 
 
 def _images(folder: Path, failures: list[str]) -> Iterator[tuple[Path, str | None, str]]:

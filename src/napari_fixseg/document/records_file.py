@@ -14,8 +14,6 @@ from ..io.project import Overlay
 from .segmentation import CutRecord, Origin, Record, Segmentation
 from .stacks import take_tables
 
-Arrays = Mapping[str, np.ndarray]
-
 
 def _sides(box: Box) -> list[int]:
     return [int(n) for n in (box[0].start, box[1].start, box[0].stop - box[0].start, box[1].stop - box[1].start)]

@@ -112,7 +112,7 @@ def segment(
     if not own:
         write_features(points, document, document.points.ids[: len(given)])
         points.events.data.connect(number_new_points)
-    view.edges_layer()
+    view.extras.edges()
     return view.layer_of(target)
 
 
@@ -135,7 +135,7 @@ def find(
     if threshold is not None:
         finding.set_threshold(view.document, threshold)
     job = FindJob(view.document, _target(view, labels), planes, **options)()
-    view.edges_layer()
+    view.extras.edges()
     return view.layer_of(job.labels)
 
 

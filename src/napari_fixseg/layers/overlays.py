@@ -1,11 +1,12 @@
-"""The layers that show a document: labels, their light fill, edges, lineage, ids and complete regions."""
+"""How labels look, and the layers that only show a document: fill, edges, lineage, ids, regions and channels."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Image, Labels, Points, Shapes, Tracks
+from napari.layers import Image, Labels, Layer, Points, Shapes, Tracks
 from napari.utils.colormaps import CyclicLabelColormap
 
 from ..arrays.grid import Box
@@ -16,7 +17,11 @@ from ..document.segmenting import edge_map
 from ..document.state import Document
 from ..features.window import corners
 from . import unpromised
-from .axes import transform
+from .axes import full_data, transform
+from .images import composite
+
+if TYPE_CHECKING:
+    from .view import View
 
 # Bright, and none of them grey or like a stain: not pink, purple, dark blue or brown.
 COLOURS = (
@@ -70,13 +75,6 @@ def edge_levels(document: Document) -> Any:
     return [level(2**power) for power in range(count)] if layout.needs_pyramid else finest
 
 
-def edges_layer(image: Image, document: Document) -> Image:
-    """It starts hidden, to leave the image clear."""
-    looks = {"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 1), "visible": False, "rgb": False}
-    data = edge_levels(document)
-    return Image(data, name="edges", multiscale=isinstance(data, list), **looks, **transform(image))
-
-
 def _placed(layout: Layout, index: Index, place: Any) -> list[float]:
     """A point along the labels' axes."""
     at = dict(zip((*layout.leading, layout.row_axis, layout.col_axis), (*index, *place), strict=True))
@@ -103,44 +101,110 @@ def lineage(labels: Segmentation) -> tuple[np.ndarray, dict[int, list[int]]] | N
     return (np.array(rows, float), graph) if rows else None
 
 
-def lineage_layer(image: Image, rows: np.ndarray) -> Tracks:
-    return Tracks(rows, name="lineage", blending="translucent", **transform(image, False))
+class Extras(dict[str, Any]):
+    """A view's layers other than its image and labels, by role. Each can be made again from the document."""
 
+    def __init__(self, view: View) -> None:
+        self.view, self.document = view, view.document
 
-def show_lineage(layer: Tracks, rows: np.ndarray, graph: dict[int, list[int]], colours: Any) -> None:
-    layer.data = rows
-    layer.graph = graph
-    layer.track_colors = colours.map(layer.data[:, 0].astype(np.int32))
-    layer.events.color_by()
+    def need(self, role: str, make: Callable[[], Layer], under: Layer | None = None) -> Any:
+        if role not in self:
+            self[role] = make()
+        self.view.add(self[role], under)
+        return self[role]
 
+    def drop(self, *roles: str) -> None:
+        self.view.session.remove([self.pop(role) for role in roles if role in self])
 
-def ids_layer(image: Image, layout: Layout) -> Points:
-    looks = {"size": 0, "canvas_size_limits": (0, 0), "text": {"string": {"constant": ""}, "size": 9, "color": "white"}}
-    layer = Points(None, len(layout.shape), name="ids", **looks, **transform(image, False))
-    layer.editable = False
-    return layer
+    def _marks(self, kind: type[Points | Shapes], name: str, **looks: Any) -> Any:
+        layer = kind(
+            None, ndim=len(self.document.layout.shape), name=name, **looks, **transform(self.view.image, False)
+        )
+        layer.editable = False
+        return layer
 
+    def edges(self) -> Image:
+        """It starts hidden, to leave the image clear."""
+        looks = {"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 1), "visible": False}
+        looks |= {"rgb": False, "multiscale": self.document.layout.needs_pyramid}
+        return self.need(
+            "edges", lambda: Image(edge_levels(self.document), name="edges", **looks, **transform(self.view.image))
+        )
 
-def show_ids(layer: Points, labels: Segmentation | None, index: Index) -> None:
-    """Of one plane."""
-    masks = labels.masks(index) if labels else {}
-    layer.data = [_placed(labels.layout, index, mask.centre) for mask in masks.values()] if labels else []
-    layer.text.string = {"array": list(map(str, masks)), "default": ""}
+    def show_fill(self, changed: list[Box]) -> None:
+        """napari draws either a contour or a fill, so the light fill is a second layer on the same pixels."""
+        view, history, layer = self.view, self.document.history, self.view.main_layer
+        if "fill" in self and (layer not in view.made or full_data(self["fill"]) is not full_data(layer)):
+            self.drop("fill")
+        if layer is not None and layer in view.made:
+            looks: dict[str, Any] = {
+                "editable": False,
+                "opacity": FILL,
+                "contour": 0,
+                "visible": layer.visible,
+                "colormap": layer.colormap,
+            }
+            fill = self.need("fill", lambda: labels_layer(view.image, "fill", full_data(layer), **looks), layer)
+            unpromised.route_history(fill, history.undo, history.redo)
+            if changed:
+                unpromised.redraw(fill, changed)
 
+    def show_lineage(self) -> None:
+        """Of the labels that the points belong to, or else of the first that have one."""
+        for labels in sorted(self.document.segmentations, key=lambda one: one is not self.document.labels):
+            if drawn := lineage(labels):
+                break
+        else:
+            self.drop("lineage")
+            return
+        (rows, graph), place = drawn, transform(self.view.image, False)
+        layer = self.need("lineage", lambda: Tracks(rows, name="lineage", blending="translucent", **place))
+        layer.data = rows
+        layer.graph = graph
+        layer.track_colors = self.view.colours_of(labels).map(layer.data[:, 0].astype(np.int32))
+        layer.events.color_by()
 
-def complete_layer(image: Image, layout: Layout) -> Shapes:
-    layer = Shapes(None, ndim=len(layout.shape), name="complete", **transform(image, False))
-    layer.editable = False
-    return layer
+    def show_complete(self) -> None:
+        if not (labels := self.document.labels) or not labels.complete:
+            self.drop("complete")
+            return
+        layer = self.need("complete", lambda: self._marks(Shapes, "complete"))
+        layer.data = []
+        for index, box in labels.complete:
+            (top, left), (bottom, right) = corners(box)
+            frame = [
+                _placed(labels.layout, index, at) for at in ((top, left), (top, right), (bottom, right), (bottom, left))
+            ]
+            width = (bottom - top) / 150
+            layer.add_rectangles(np.array(frame), edge_color="#00e83c", face_color="transparent", edge_width=width)
 
+    def show_ids(self) -> None:
+        """Of the plane in view."""
+        labels = self.document.labels or next(reversed(self.document.segmentations), None)
+        if not (labels and self.view.session.ids_shown):
+            self.drop("ids")
+            return
+        looks = {
+            "size": 0,
+            "canvas_size_limits": (0, 0),
+            "text": {"string": {"constant": ""}, "size": 9, "color": "white"},
+        }
+        index = self.view.shown
+        layer, masks = self.need("ids", lambda: self._marks(Points, "ids", **looks)), labels.masks(index)
+        layer.data = [_placed(labels.layout, index, mask.centre) for mask in masks.values()]
+        layer.text.string = {"array": list(map(str, masks)), "default": ""}
 
-def show_complete(layer: Shapes, labels: Segmentation) -> None:
-    layer.data = []
-    for index, box in labels.complete:
-        (top, left), (bottom, right) = corners(box)
-        frame = [
-            _placed(labels.layout, index, at) for at in ((top, left), (top, right), (bottom, right), (bottom, left))
-        ]
-        layer.add_rectangles(
-            np.array(frame), edge_color="#00e83c", face_color="transparent", edge_width=(bottom - top) / 150
+    def show_channels(self) -> None:
+        view = self.view
+        self.drop("channels")
+        if view.session.in_colour and view.image in view.viewer.layers and "C" in self.document.layout.picture.axes:
+            levels = composite(view.image, self.document.channels)
+            looks = {"name": "channels", "rgb": True, "multiscale": len(levels) > 1, **transform(view.image)}
+            self["channels"] = Image(levels if len(levels) > 1 else levels[0], **looks)
+            unpromised.insert_quietly(view.viewer, view.viewer.layers.index(view.image) + 1, self["channels"])
+
+    def show_preview(self, data: Any) -> None:
+        """A run's finished frames, in a layer that cannot be painted in, since the run would wipe that out."""
+        self.need("preview", lambda: labels_layer(self.view.image, "preview", data, editable=False)).refresh(
+            extent=False
         )

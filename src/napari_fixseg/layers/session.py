@@ -182,7 +182,7 @@ class Session:
         if view is self.current:
             self.current, self.lost, self.kind = None, None, Click.NEW
         if not later:
-            view.drop(*view.extras)
+            view.extras.drop(*view.extras)
             for labels, layer in list(view.layers.items()):
                 if not (view.owns(layer) and view.document.has_work):
                     view.release(labels)
@@ -219,7 +219,7 @@ class Session:
 
     def _on_step(self) -> None:
         if self.current and self.ids_shown:
-            self.current.show_ids()
+            self.current.extras.show_ids()
 
     def _on_3d(self) -> None:
         """napari shows the last three axes, of which one may be channels or time, and draws no contour in 3D."""

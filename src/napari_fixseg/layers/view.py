@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from ..io.project.link import Link
 from ..settings import CutSettings
 from . import overlays, unpromised
 from .axes import TRANSFORM, align, check_overlay, fits, full_data, layout_of, transform
-from .images import composite, image_layer, looks_of
+from .images import image_layer, looks_of
 from .navigation import pixel_in_view
 from .points import FILTER, LEARNED, new_points, point_looks, read_points, show_points, stored_settings
 
@@ -42,7 +42,7 @@ class View:
         self.session, self.document, self.image = session, document, image
         self.layers: dict[Segmentation, Labels] = {}
         self.made: set[Layer] = set()  # by us, and not by the user
-        self.extras: dict[str, Any] = {}
+        self.extras = overlays.Extras(self)
         self.edge_layer: Image | None = None  # of a supplied map
         self.active = True  # False while it is put away, or its image is deleted
         self.has_points = False  # whether the points are shown
@@ -146,14 +146,13 @@ class View:
         check_overlay(self.image, layer)
         if not (isinstance(layer, Labels) and fits(self.image, layer)):
             return None
-        if isinstance(data := full_data(layer), np.ndarray):
-            editable = data.flags.writeable and not layer.multiscale
+        data = full_data(layer)
+        if layer.multiscale:
+            editable = isinstance(layer, unpromised.Labels)
+        elif isinstance(data, np.ndarray):
+            editable = data.flags.writeable
         else:
-            editable = (
-                isinstance(layer, unpromised.Labels)
-                if layer.multiscale
-                else isinstance(data, Tiles) or not getattr(data, "read_only", True)
-            )
+            editable = isinstance(data, Tiles) or not getattr(data, "read_only", True)
         return self.bind(layer) if editable else None
 
     def unused_labels(self) -> Segmentation:
@@ -173,11 +172,8 @@ class View:
         if isinstance(source, Labels):
             return self.bind(source)
         self.edge_layer, edges = source, self.document.edges
-        return (
-            edges
-            if isinstance(edges, EdgeMap) and edges.data is full_data(source)
-            else EdgeMap(source.name, full_data(source))
-        )
+        unchanged = isinstance(edges, EdgeMap) and edges.data is full_data(source)
+        return edges if unchanged else EdgeMap(source.name, full_data(source))
 
     def settings_in(self, points: Points) -> tuple[CutSettings, Edges] | None:
         """Those that were saved with the points, if any were."""
@@ -199,7 +195,10 @@ class View:
             else:
                 labels.data, labels.scanned = data, None
                 self.document.history.announce([])
-        self._show_fill()
+        if event.type == "data":
+            self.sync([])
+        elif event.source is self.main_layer and "fill" in self.extras:
+            setattr(self.extras["fill"], event.type, getattr(event.source, event.type))
 
     def _on_paint(self, event: Any) -> None:
         """Take the stroke back, and have the document make it."""
@@ -215,30 +214,30 @@ class View:
     def _on_points(self, event: Any) -> None:
         if self._busy or str(event.action).endswith("ing") or event.source is not self.extras.get("fixations"):
             return
-        points, before = read_points(event.source, self.viewer, self.image, self.document.layout), self.document.points
-        added, kind = points.coordinates[len(before) :], self.session.kind
+        document, kind, before = self.document, self.session.kind, self.document.points
+        points = read_points(event.source, self.viewer, self.image, document.layout)
+        added = points.coordinates[len(before) :]
+        clicked = str(event.action) == "added" and len(added) == 1 and document.layout.holds(added[0])
         with self.editing_points():
-            if (
-                str(event.action) == "added"
-                and len(added) == 1
-                and kind is Click.SAME
-                and self.document.layout.holds(added[0])
-            ):
-                editing.click(self.document, added[0], kind, self.this_object)
+            if document.points is not before:  # other labels have been chosen, in which the ids mean nothing
+                points = points.unnumbered()
+            if clicked and kind is Click.SAME:
+                editing.click(document, added[0], kind, self.this_object)
             elif len(added):
                 ids = np.zeros(len(added)) if kind is Click.BACKGROUND else None
-                editing.set_points(self.document, points[: len(before)].plus(added, ids))
+                editing.set_points(document, points[: len(before)].plus(added, ids))
             else:
-                editing.set_points(self.document, points, erase=self.session.is_live)
+                editing.set_points(document, points, erase=self.session.is_live)
 
     @contextmanager
     def editing_points(self, *, at_once: bool = False) -> Iterator[None]:
         """One action of the user's. With Live, or `at_once`, the points that it changes are then to be cut."""
-        document, before, session = self.document, self.document.points, self.session
+        document, session = self.document, self.session
         clicker = session.clicker if self is session.current else None
         with document.history.action("Point") as action:
             if clicker:
                 clicker.prepare_labels()
+            before = document.points
             yield
             edited, gone = editing.difference(document.points, before), editing.difference(before, document.points)
             if clicker and (session.live or at_once) and len(edited := edited.plus(gone.coordinates, gone.ids)):
@@ -262,7 +261,7 @@ class View:
             layer.current_size, layer.current_border_width = looks["size"], looks["border_width"]
         points, stored = read_points(layer, self.viewer, self.image, self.document.layout), self.settings_in(layer)
         align(layer, self.image)
-        self.drop("fixations")
+        self.extras.drop("fixations")
         self.extras["fixations"], layer.mode = layer, "add"
         layer.events.data.connect(self._on_points)
         with self.document.history.action("Points"):
@@ -286,7 +285,10 @@ class View:
         labels = self.segmentation_of(layer)
         if self.active and (labels or roles == ["fixations"]):
             with document.history.action("Delete layer"):
-                document.remove(labels) if labels else editing.set_points(document, document.points[:0])
+                if labels:
+                    document.remove(labels)
+                else:
+                    editing.set_points(document, document.points[:0])
 
     def describe(self) -> None:
         """Note in the document what only the layers know, for saving."""
@@ -317,19 +319,10 @@ class View:
             above = under not in layers or (self.image in layers and layers.index(under) < layers.index(self.image))
             unpromised.insert_quietly(self.viewer, len(layers) if above else layers.index(under), layer)
 
-    def extra(self, role: str, make: Callable[[], Layer], under: Layer | None = None) -> Any:
-        if role not in self.extras:
-            self.extras[role] = make()
-        self.add(self.extras[role], under)
-        return self.extras[role]
-
-    def drop(self, *roles: str) -> None:
-        self.session.remove([self.extras.pop(role) for role in roles if role in self.extras])
-
     def points_layer(self) -> Points:
         if new := "fixations" not in self.extras:
             self.extras["fixations"] = layer = new_points(self.image, self.document.layout)
-            show_points(layer, self.document, self.colormap)
+            show_points(layer, self.document, self.colours_of(self.document.labels))
             layer.events.data.connect(self._on_points)
         self.has_points, layer = True, self.extras["fixations"]
         self.add(layer)
@@ -337,13 +330,15 @@ class View:
             self.viewer.layers.selection.active, layer.mode = layer, "add"
         return layer
 
-    def edges_layer(self) -> Image:
-        return self.extra("edges", lambda: overlays.edges_layer(self.image, self.document))
-
     @property
-    def colormap(self) -> Any:
-        layer = self.layers.get(self.document.labels) if self.document.labels else None
-        return layer.colormap.model_copy(update={"use_selection": False}) if layer else overlays.colormap()
+    def main_layer(self) -> Any:
+        """That of the labels that the points belong to, if there is one."""
+        return self.document.labels and self.layers.get(self.document.labels)
+
+    def colours_of(self, labels: Segmentation | None) -> Any:
+        if labels is None or labels not in self.layers:
+            return overlays.colormap()
+        return self.layers[labels].colormap.model_copy(update={"use_selection": False})
 
     def sync(self, changes: list[Change] | None = None) -> None:
         """Bring the layers up to date with some changes, or with everything."""
@@ -357,18 +352,18 @@ class View:
             self._show_labels([one for one in changes or () if isinstance(one, Patch)])
             if self.has_points and (changes is None or names & {"points", "labels", "settings", "edges"}):
                 if "fixations" in self.extras:
-                    show_points(self.extras["fixations"], document, self.colormap)
+                    show_points(self.extras["fixations"], document, self.colours_of(self.document.labels))
                 elif len(document.points):
                     self.points_layer()
             if changes is None or names & {"parents", "present"}:
-                self._show_lineage()
+                self.extras.show_lineage()
             if changes is None or names & {"complete", "labels"}:
-                self._show_complete()
+                self.extras.show_complete()
             if (edges := self.extras.get("edges")) and edges.visible:
                 edges.data = overlays.edge_levels(document)
             if changes is None or "channels" in names:
-                self.show_channels()
-            self.show_ids()
+                self.extras.show_channels()
+            self.extras.show_ids()
         finally:
             self._busy = False
         self.session.on_document(self, names)
@@ -383,72 +378,7 @@ class View:
                     layer.data = labels.data
                 elif boxes:
                     unpromised.redraw(layer, boxes)
-        self._show_fill()
-        if (fill := self.extras.get("fill")) and (
-            boxes := [one.box for one in patches if one.owner is document.labels]
-        ):
-            unpromised.redraw(fill, boxes)
-
-    def _show_fill(self) -> None:
-        """napari draws either a contour or a fill, so the light fill is a second layer on the same pixels."""
-        labels = self.document.labels
-        if labels is None or (layer := self.layers.get(labels)) not in self.made or layer is None:
-            self.drop("fill")
-            return
-        if "fill" in self.extras and full_data(self.extras["fill"]) is not labels.data:
-            self.drop("fill")
-        looks: dict[str, Any] = {"editable": False, "opacity": overlays.FILL, "contour": 0}
-        fill = self.extra("fill", lambda: overlays.labels_layer(self.image, "fill", labels.data, **looks), layer)
-        unpromised.route_history(fill, self.document.history.undo, self.document.history.redo)
-        for name in ("visible", "colormap"):
-            if getattr(fill, name) is not getattr(layer, name):
-                setattr(fill, name, getattr(layer, name))
-
-    def _show_lineage(self) -> None:
-        followed = [one for one in self.document.segmentations if one.role != "refined" or one.parents]
-        drawn = next(
-            filter(None, map(overlays.lineage, sorted(followed, key=lambda one: one is not self.document.labels))), None
-        )
-        if drawn is None:
-            self.drop("lineage")
-        else:
-            owner = self.layers.get(self.document.labels or followed[0])
-            colours = owner.colormap.model_copy(update={"use_selection": False}) if owner else self.colormap
-            overlays.show_lineage(
-                self.extra("lineage", lambda: overlays.lineage_layer(self.image, drawn[0])), *drawn, colours
-            )
-
-    def _show_complete(self) -> None:
-        if (labels := self.document.labels) and labels.complete:
-            overlays.show_complete(
-                self.extra("complete", lambda: overlays.complete_layer(self.image, labels.layout)), labels
-            )
-        else:
-            self.drop("complete")
-
-    def show_ids(self) -> None:
-        if self.session.ids_shown and self.active:
-            labels = self.document.labels or next(reversed(self.document.segmentations), None)
-            overlays.show_ids(
-                self.extra("ids", lambda: overlays.ids_layer(self.image, self.document.layout)), labels, self.shown
-            )
-        else:
-            self.drop("ids")
-
-    def show_channels(self) -> None:
-        self.drop("channels")
-        if self.session.in_colour and self.active and "C" in self.document.layout.picture.axes:
-            levels, layers = composite(self.image, self.document.channels), self.viewer.layers
-            looks = {"name": "channels", "rgb": True, "multiscale": len(levels) > 1, **transform(self.image)}
-            self.extras["channels"] = layer = Image(levels if len(levels) > 1 else levels[0], **looks)
-            unpromised.insert_quietly(self.viewer, layers.index(self.image) + 1, layer)
-
-    def show_preview(self, data: Any) -> None:
-        """A run's finished frames, in a layer that cannot be painted in, since the run would wipe that out."""
-        layer = self.extra("preview", lambda: overlays.labels_layer(self.image, "preview", data, editable=False))
-        if full_data(layer) is not data:
-            layer.data, layer.editable = overlays.layer_data(data), False
-        layer.refresh(extent=False)
+        self.extras.show_fill([one.box for one in patches if one.owner is document.labels])
 
     def show(self) -> None:
         """Put the layers into the viewer, for the first time or again."""

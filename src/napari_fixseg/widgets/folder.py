@@ -30,7 +30,9 @@ class FolderControls(QWidget):
         self._model: Any = None
         tip = "Find the objects of every image in a folder with the model in use, and make one table of them all."
         self.apply_button = button("Apply to folder…", tip, self.apply)
-        self.pages = Choice("The results. Your corrections are saved as you go on to another.")
+        self.pages = Choice(
+            "Each result, with its rows in the table. Your corrections are saved as you go on to another."
+        )
         self.previous_button = button("◀", "The image before.", partial(self._turn, -1))
         self.next_button = button("▶", "The next image.", partial(self._turn, 1))
         self.table_button = button("Update the table", "Save your corrections, and measure again.", self._update)
@@ -72,9 +74,12 @@ class FolderControls(QWidget):
             self._save_then(lambda: self.runner.call(lambda progress: run(progress=progress), finish))
 
     def _finish(self, afresh: bool, results: Any) -> None:
-        self.pages.offer([(path.stem, path) for path in results.projects], None if afresh else self.pages.value)
+        pages = [(f"{rows:,}: {path.stem}", path) for path, rows in zip(results.projects, results.rows, strict=True)]
+        self.pages.offer(pages, None if afresh else self.pages.value)
         stopped = "Cancelled early. " * self.runner.cancelled
         said = f"{stopped}Images: {len(results.projects)}. Rows in '{RESULTS}/objects.csv': {len(results.table):,}."
+        if empty := results.rows.count(0):
+            said += f" Images with no object: {empty}."
         if failures := results.failures:
             said += f" Failed: {len(failures)}. {failures[0]}"
         self.runner.say(said, error=bool(failures))

@@ -62,13 +62,12 @@ class Chooser(QWidget):
         image = view and view.image
         others = [one.image for one in reversed(session.views) if one.image not in pictures and one.document.has_work]
         self.image.offer([(one.name, one) for one in (*pictures, *others)], image, first=False)
-        own = view.layers.get(view.document.labels) if view and view.document.labels else None
-        before, self._followed = self._followed, (view, own)
-        chosen = (
-            self.labels.value
-            if before == self._followed
-            else own or (self.labels.value if before[:1] == (view,) else None)
-        )
+        own = view and view.main_layer
+        before, self._followed, chosen = self._followed, (view, own), self.labels.value
+        if own and before != self._followed:  # the labels that the clicks go to, whenever those are new
+            chosen = own
+        elif before[:1] != (view,):
+            chosen = None
         layers = [one for one in reversed(viewer.layers) if isinstance(one, Labels) and not session.is_extra(one)]
         entries = [("New layer", None)] * self._new_labels + [(one.name, one) for one in layers]
         masks = [(f"{one.name} (image)", one) for one in pictures if one is not image and not one.rgb]
@@ -110,7 +109,7 @@ class Chooser(QWidget):
     def _show_in_colour(self) -> None:
         self.session.in_colour = self.in_colour.isChecked()
         if self.session.current:
-            self.session.current.show_channels()
+            self.session.current.extras.show_channels()
 
 
 def _called(model: Any) -> str:

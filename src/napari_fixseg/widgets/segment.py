@@ -101,7 +101,7 @@ class SegmentWidget(Panel):
             if not self.runner.busy:
                 self.runner.say("Click on an object." if view else "Open an image to begin.")
             if view:
-                view.edges_layer()
+                view.extras.edges()
                 view.points_layer()
         self.kinds[session.kind].setChecked(True)
         self.live.setChecked(session.live)
@@ -127,13 +127,11 @@ class SegmentWidget(Panel):
             one for one in reversed(view.viewer.layers) if isinstance(one, Labels) or one in self.session.pictures
         ]
         entries = [(LEARNED, None), *((FILTER + name, name) for name in FILTERS)]
-        chosen = (
-            view.edge_layer
-            if isinstance(edges, EdgeMap)
-            else view.layers.get(edges)
-            if isinstance(edges, Segmentation)
-            else edges
-        )
+        chosen: Any = edges
+        if isinstance(edges, EdgeMap):
+            chosen = view.edge_layer
+        elif isinstance(edges, Segmentation):
+            chosen = view.layers.get(edges)
         self.edges.offer([*entries, *((one.name, one) for one in layers if not self.session.is_extra(one))], chosen)
         for name, box in self.settings.items():
             if box.value != (value := getattr(view.document.settings, name)):
@@ -151,7 +149,7 @@ class SegmentWidget(Panel):
     def _on_options(self) -> None:
         self.session.live, self.session.ids_shown = self.live.isChecked(), self.ids.isChecked()
         if self.session.current:
-            self.view.show_ids()
+            self.view.extras.show_ids()
         self.chooser.shared.update()
 
     def _choose(self, kind: Click, _checked: bool = True) -> None:
@@ -206,7 +204,7 @@ class SegmentWidget(Panel):
     def segment(self) -> None:
         def start() -> None:
             self.view.check_orientation()
-            self.view.edges_layer()
+            self.view.extras.edges()
             if not len(self.view.points_layer().data):
                 raise ValueError("There is no point yet: click on an object.")
             self.with_labels(self._start)

@@ -19,7 +19,7 @@ from .panel import Chooser, Panel
 from .parts import Choice, button, counter, folded, side_by_side
 
 FILES = "napari-fixseg models (*.safetensors)"
-NAMES = {"find": "Find all", "segment": "Segment, after one click", "timelapse": "Time-lapse"}
+NAMES = {"segment": "Segment, after one click", "timelapse": "Time-lapse"}
 
 
 class PaperJob(TeachJob):
@@ -138,7 +138,12 @@ class TeachWidget(Panel):
                     lines.append(f"The shipped network scores {score['shipped']:.2f}.")
             elif score and not self.runner.cancelled:
                 lines.append(f"{name}: {score['before']:.2f}; too short to teach it, so allow more time")
-        return "\n".join(lines + ["It can now find these with no clicks: press Apply to folder."] * model.finds_alone)
+        if score := report.get("find"):
+            lines.append(
+                f"Share of the complete images' objects found well: {score['before']:.2f} → {score['after']:.2f}"
+            )
+            lines.append("Apply to folder now finds them with no clicks.")
+        return "\n".join(lines)
 
     def _go_back(self) -> None:
         self.session.go_back()

@@ -91,11 +91,11 @@ class TimelapseWidget(Panel):
             drawn = view.shown, job.is_computed(view.shown)
             if drawn[1] and drawn != self._drawn:
                 self._drawn = drawn
-                view.show_preview(job.data)
+                view.extras.show_preview(job.data)
 
     def _tidy(self, _job: StackJob) -> None:
         if self._running:
-            self._running[0].drop("preview")
+            self._running[0].extras.drop("preview")
         self._running, self._drawn, self._visited = None, None, (-1, 0)
 
     def _finish(self, job: Any) -> Steps:
