@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ..features.contrast import Contrast
-from ..features.masks import CroppedMask, filled, girth, signed_distance
+from ..features.masks import CroppedMask, filled, girth, iou, signed_distance
 from ..features.plane import Plane
 from ..features.window import Box, Window, corners
 from ..features.zooming import warped, zoomed
@@ -38,6 +38,7 @@ class Kind:
     rejected: np.ndarray
     generosity: float = 0.0  # added to the logits, so that outlines lie as far out as the examples' do
     least_contact: float = -np.inf  # proposals that are parted less firmly are one object, as in the examples
+    fit: float = 0.0  # how well and how surely the finder draws the examples themselves, from 0 to 1
     hollow: bool = False  # the examples have holes, so those in a find are not filled
 
     def look(self, image: Plane, box: Box) -> tuple[Proposals, np.ndarray]:
@@ -111,8 +112,22 @@ def _described(
         np.empty(0),
         _generosity(seen, masks),
         _least_contact(seen, masks),
+        _fit(seen, masks),
         bool(hollow),
     )
+
+
+def _own(labels: np.ndarray, mask: np.ndarray) -> int:
+    """The proposal that covers most of an example."""
+    return int(np.bincount(labels[mask], minlength=2)[1:].argmax()) + 1
+
+
+def _fit(seen: Examples, masks: Sequence[np.ndarray]) -> float:
+    fits = []
+    for mask, found in zip(masks, seen.found, strict=True):
+        own = _own(found.labels, halved := mask[::2, ::2])
+        fits.append(iou(found.labels == own, halved) * expit(found.scores[own - 1]) if len(found.scores) else 0)
+    return float(np.mean(fits))
 
 
 def _generosity(seen: Examples, masks: Sequence[np.ndarray]) -> float:
@@ -121,8 +136,7 @@ def _generosity(seen: Examples, masks: Sequence[np.ndarray]) -> float:
     for mask, (logits, _, halved, *_) in zip(masks, seen.found, strict=True):
         if mask.any():
             labels = halved.repeat(2, 0).repeat(2, 1)
-            own = np.bincount(labels[mask], minlength=2)[1:].argmax() + 1
-            near = (signed_distance(mask) > -3) & (mask | (labels == 0) | (labels == own))
+            near = (signed_distance(mask) > -3) & (mask | (labels == 0) | (labels == _own(labels, mask)))
             rises.append(np.sort(-logits[near])[min(mask.sum(), near.sum() - 1)])
     return TRUST * float(np.clip(rises or 0, -MOST_GENEROSITY, MOST_GENEROSITY).mean())
 

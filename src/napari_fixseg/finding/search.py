@@ -50,8 +50,14 @@ def describe(
     device: Any = None,
 ) -> Kind:
     """What to look for, on this image or on other frames of its stack."""
-    net = as_model(model).finder_on(as_device(device))
-    return (kind_of(net, image, examples) if examples else main_kind(net, image)).without(image, rejected)
+    model, device = as_model(model), as_device(device)
+    if not examples:
+        return main_kind(model.finder_on(device), image).without(image, rejected)
+    kind = kind_of(model.finder_on(device), image, examples)
+    if model.finds_alone:  # what it was taught may not suit this image, and the examples can tell
+        untaught = kind_of(as_model(None).finder_on(device), image, examples)
+        kind = untaught if untaught.fit > kind.fit else kind
+    return kind.without(image, rejected)
 
 
 def search(

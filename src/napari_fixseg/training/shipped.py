@@ -37,9 +37,18 @@ CHECKED_OBJECTS = 32  # for each set
 
 
 def train_stage(
-    net: Net, lessons: Callable[[Rng], Callable[[], Tensor]], check: Callable[[Net], float], steps: int, path: Path
+    net: Net,
+    lessons: Callable[[Rng], Callable[[], Tensor]],
+    check: Callable[[Net], float],
+    steps: int,
+    path: Path,
+    *,
+    choose: bool = True,
 ) -> None:
-    """Train, or go on from the checkpoint at `path`. Leaves `net` with the weights that `check` scored highest."""
+    """Train, or go on from the checkpoint at `path`.
+
+    Leaves `net` with its last weights or, to `choose`, with those that `check` scored highest.
+    """
     net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = Optimiser(net, RATE, DECAY)
     average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.98), use_buffers=True)
@@ -60,7 +69,7 @@ def train_stage(
                 f"{path.stem} step {step}  {seconds:.0f} s  loss {np.mean(losses):.3f}  score {score:.4f}", flush=True
             )
             losses.clear()
-            if score > state["score"]:
+            if score > state["score"] or not choose:
                 state |= {"score": score, "best": {k: v.clone() for k, v in average.module.state_dict().items()}}
         if step % SAVE_EVERY == 0 or step == steps:
             state |= {"step": step} | {name: part.state_dict() for name, part in kept.items()}
@@ -133,5 +142,5 @@ def train_finder(
         print("  ".join(f"{name} {score:.2f}" for name, score in scores.items()))
         return float(np.mean(list(scores.values())))
 
-    train_stage(net, lessons, check, steps, work / "finder.pt")
+    train_stage(net, lessons, check, steps, work / "finder.pt", choose=False)  # its score is too noisy for that
     return net

@@ -14,7 +14,7 @@ from .scene import Scene, reframed, restyled, unit_range
 
 REAL_SHARE = 0.48
 VIEWS = 3
-HELD_BACK = 10  # one image in so many chooses the checkpoint, and is not trained on
+HELD_BACK = 10  # one image in so many is for checking, and is not trained on
 WEIGHT_RANGE = (40, 4000)  # a set's weight grows with the root of its object count, between these counts
 
 
