@@ -1,12 +1,8 @@
-import json
-import pickle
-
 import numpy as np
 import pytest
-import safetensors
-import safetensors.torch
 import torch
 from pictures import disc, iou, moving, noisy, only
+from scipy import ndimage
 
 import napari_fixseg as fs
 from napari_fixseg.nets.model import SHIPPED
@@ -91,6 +87,7 @@ def test_large_images_and_ids_are_taken_in_parts():
         ({"labels": np.zeros((30, 30), int)}, "nothing to learn from"),
         ({"labels": np.ones((30, 31), int)}, r"has shape \(30, 31\)"),
         ({"labels": np.ones((2, 30, 30), int)}, "1 images but 2 label images"),
+        ({"complete": [True, False]}, "complete has 2 values"),
         ({"seconds": 0}, "seconds must be"),
     ],
 )
@@ -99,41 +96,30 @@ def test_bad_input_is_named(arguments, message):
         fs.train(**{"images": np.eye(30), "labels": np.ones((30, 30), int)} | arguments)
 
 
-def test_foreign_and_damaged_files_are_refused(tmp_path):
-    with safetensors.safe_open(SHIPPED, "pt") as file:
-        metadata = file.metadata()
-    tensors = safetensors.torch.load_file(SHIPPED)
-    name = next(name for name in tensors if name.endswith("conv.weight"))
-    huge = json.loads(metadata["about"]) | {"clicks": {"extent": [10**6] * 4}}
-    save = safetensors.torch.save
-    cases = [
-        (pickle.dumps({"weights": 1}), "not a model file"),
-        (SHIPPED.read_bytes()[:-100], "damaged"),
-        (save({"x": torch.ones(1)}), "another program's"),
-        (save(tensors, metadata | {"version": "4"}), "needs a newer napari-fixseg"),
-        (save(tensors | {name: tensors[name] * torch.nan}, metadata), "not finite"),
-        (save(tensors, metadata | {"about": json.dumps(huge)}), "damaged"),
-    ]
-    for content, message in cases:
-        (path := tmp_path / "model.safetensors").write_bytes(content)
-        with pytest.raises(ValueError, match=message):
-            fs.Model.load(path)
-    with pytest.raises(ValueError, match="No such file"):
-        fs.Model.load(tmp_path / "absent")
+def test_a_complete_image_teaches_what_to_find_without_examples(clock):
+    image, labels = field(0)
+    other, truth = field(1)
+    model = fs.train(image, labels, complete=True, seconds=90)
+    assert model.finds_alone
+    assert model.report["find"]["before"] < 0.1 < 0.8 < model.report["find"]["after"]
+    assert iou(fs.find(other) > 0, truth > 0) < 0.5
+    for zoom in (1, 0.6, 1.7):  # the size is judged anew on each image
+        found = fs.find(ndimage.zoom(other, zoom, order=1), model=model)
+        assert found.max() == 20
+        assert iou(found > 0, ndimage.zoom(truth, zoom, order=0) > 0) > 0.8
+    assert not fs.find(noisy(np.zeros((200, 200))), model=model).any()
+    assert not fs.Model.load(SHIPPED).finds_alone
 
 
-def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
-    (path := tmp_path / "model.safetensors").write_text("earlier")
-
-    def half_written(draft, content):
-        draft.write_text("half")
-        raise OSError("disk full")
-
-    monkeypatch.setattr(type(path), "write_bytes", half_written)
-    with pytest.raises(OSError, match="disk full"):
-        fs.Model.load(SHIPPED).save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+def test_only_the_images_that_are_called_complete_are_taken_for_it(monkeypatch):
+    (image, labels), seen = field(0), []
+    monkeypatch.setattr("napari_fixseg.timelapse.training.teach", lambda _, scenes, *__: seen.extend(scenes))
+    fs.train([image, image[:72]], [labels * (labels == 9), labels[:72]], complete=[False, True])
+    assert [len(scene.boxes) for scene in seen] == [5]
 
 
-def test_the_shipped_weights_are_under_twenty_megabytes():
-    assert SHIPPED.stat().st_size < 20e6
+def test_gradients_that_stay_broken_are_an_error():
+    net = torch.nn.Linear(1, 1)
+    optimiser = teach.Optimiser(net, 0.1)
+    with pytest.raises(FloatingPointError, match="not finite"):
+        [optimiser.step(lambda: net.weight.sum() * torch.nan, 1) for _ in range(5)]

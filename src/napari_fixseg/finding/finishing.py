@@ -8,7 +8,7 @@ import numpy as np
 from ..features.edges import response
 from ..features.flow import pixel_grid
 from ..features.plane import Plane
-from ..features.window import Box, as_patch, corners
+from ..features.window import Box, as_patch, corners, overlap, whole
 from ..features.zooming import warped
 from ..fixation.graph import BACKGROUND, FREE, min_cut
 from ..nets.proposals import Proposals
@@ -18,6 +18,14 @@ from .kind import Kind
 SURE = 1.5  # pixels whose logit is past this stay as the network has them
 LENGTH = 0.3  # the cost of one zoomed pixel of outline where there is no edge, in log-odds
 STEP = 1.5  # zoomed pixels along the flow, which takes a pixel at a contact well into its own object
+
+
+def image_box(points: np.ndarray, zoom: float, shape: tuple[int, int]) -> Box | None:
+    """The box of the image round some points of the zoomed one, with room for an outline to move."""
+    (top, left), (bottom, right) = (
+        (np.array([points.min(0) - 4, points.max(0) + 4]) / zoom).round().astype(int).tolist()
+    )
+    return overlap((slice(top, bottom + 1), slice(left, right + 1)), whole(shape))
 
 
 class Finisher:

@@ -11,13 +11,13 @@ from scipy import ndimage
 from ..arrays.tiles import Tiles, regions
 from ..features.masks import CroppedMask, deepest, filled, masks_of
 from ..features.plane import Plane
-from ..features.window import Box, overlap, whole
+from ..features.window import Box, whole
 from ..nets.device import as_device
 from ..nets.finder import STRIDE
 from ..nets.model import as_model
 from ..nets.proposals import Proposals
 from ..progress import Progress
-from .finishing import Finisher
+from .finishing import Finisher, image_box
 from .kind import Kind, kind_of
 from .survey import main_kind
 
@@ -146,11 +146,7 @@ def _blocks(spans: dict[int, np.ndarray], zoom: float, shape: tuple[int, int]) -
     for label, span in spans.items():
         blocks.setdefault(tuple(span[0] // (zoom * BLOCK)), set()).add(label)
     for labels in blocks.values():
-        ends = np.concatenate([spans[label] for label in labels])
-        (top, left), (bottom, right) = (
-            (np.array([ends.min(0) - 4, ends.max(0) + 4]) / zoom).round().astype(int).tolist()
-        )
-        if box := overlap((slice(top, bottom + 1), slice(left, right + 1)), whole(shape)):
+        if box := image_box(np.concatenate([spans[label] for label in labels]), zoom, shape):
             yield box, labels
 
 

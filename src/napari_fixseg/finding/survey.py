@@ -10,18 +10,21 @@ import numpy as np
 
 from ..features.contrast import Contrast
 from ..features.edges import response
-from ..features.masks import girth, masks_of
+from ..features.masks import CroppedMask, girth, masks_of
 from ..features.plane import Plane
-from ..features.window import Box
+from ..features.window import Box, corners
 from ..features.zooming import zoomed
 from ..nets.finder import GIRTH, MOST_ZOOM, STRIDE, FinderNet
+from ..nets.proposals import Proposals
 from ..settings import FIND_THRESHOLD
-from .kind import Kind, any_kind
+from .finishing import Finisher, image_box
+from .kind import LEAST_GIRTH, MOST_GIRTH, Kind, any_kind, kind_of
 
 SIDE = 224  # of each view, in zoomed pixels
 OVERVIEW = 256
 FIRST_ZOOM, LAST_ZOOM, ZOOM_STEP = 2.0, 0.04, 2.2
 DOUBT = 100  # zoomed pixels of girth that count as wrong in every view, so that one lucky find does not win
+OWN_EXAMPLES = 6
 FAMILIAR = 1.15  # in favour of the size that was taught
 
 
@@ -29,9 +32,10 @@ class View(NamedTuple):
     """What the finder sees at one zoom."""
 
     kind: Kind
+    box: Box
+    found: Proposals
     girths: np.ndarray  # in zoomed pixels
     confidences: np.ndarray
-    looks: np.ndarray
 
     @property
     def clarity(self) -> float:
@@ -52,9 +56,18 @@ class Survey:
         box = self._busiest(zoom)
         kind = any_kind(self.net, zoom, Contrast.of([zoomed(self.image, zoom, box)]))
         found, confidences = kind.look(self.image, box)
-        return View(
-            kind, np.array([2 * girth(one.mask) for one in masks_of(found.labels).values()]), confidences, found.looks
-        )
+        girths = np.array([2 * girth(one.mask) for one in masks_of(found.labels).values()])
+        return View(kind, box, found, girths, confidences)
+
+    def surest(self, view: View) -> list[CroppedMask]:
+        """Some of the better half of a view's finds, on the image's own pixels."""
+        ranked = np.argsort(-view.confidences)[: np.count_nonzero(view.confidences > FIND_THRESHOLD)]
+        ranked, masks = ranked[: max(3, len(ranked) // 2)] + 1, masks_of(view.found.labels)
+        finish, examples = Finisher(self.image, view.kind, view.box, view.found), []
+        for label in ranked[:: len(ranked) // OWN_EXAMPLES + 1].tolist():
+            if box := image_box(2 * corners(masks[label].box) + corners(view.box)[0], view.kind.zoom, self.image.shape):
+                examples.append(CroppedMask.tight(box, finish(box)[0] == label))
+        return [one for one in examples if one.area and LEAST_GIRTH <= girth(one.mask) <= MOST_GIRTH]
 
     def _busiest(self, zoom: float) -> Box:
         """The part of the zoomed image that has the most in it."""
@@ -80,4 +93,7 @@ def main_kind(net: FinderNet, image: Plane) -> Kind:
     if not (sure := best.confidences > FIND_THRESHOLD).any():
         return best.kind
     size = np.exp(np.average(np.log(best.girths[sure]), weights=best.confidences[sure])) / best.kind.zoom
-    return replace(best.kind, zoom=min(GIRTH / size, MOST_ZOOM), accepted=best.looks[sure])
+    kind = replace(best.kind, zoom=min(GIRTH / size, MOST_ZOOM), accepted=best.found.looks[sure])
+    # An untaught finder does better with examples, even with its own.
+    examples = [] if familiar else survey.surest(survey.view(kind.zoom))
+    return kind_of(net, image, examples) if examples else kind
