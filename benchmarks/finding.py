@@ -1,5 +1,6 @@
-"""`find` on large images.
+"""`find` beside SAM 2.1 tiny, and on large images.
 
+finding.py sam DATA/stills       all objects of an image, against SAM's first click on it
 finding.py slides [SIDE ...]     time and peak memory on lazy generated slides, by default up to 20,000²
 finding.py tiles DATA/stills     how many objects a tiled search gives as an untiled one does, on mosaics of real images
 """
@@ -10,6 +11,7 @@ import argparse
 import multiprocessing
 import resource
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -17,9 +19,9 @@ import dask.array as da
 import numpy as np
 import zarr
 from common import examples_of, object_ids, read_stills
-from methods import channels, warm_up
+from methods import channels, sam2_clicks, warm_up
 from populations import overlaps
-from speed import cells
+from speed import cells, median_ms
 
 import napari_fixseg as fs
 from napari_fixseg.finding import search
@@ -45,6 +47,21 @@ def slide(side: int) -> str:
     )
 
 
+def sam(data: Path) -> None:
+    warm_up("find", "fixseg")
+    warm_up("clicks", "sam2")
+    times = []
+    for folder in sorted(data.glob("micro-*")):
+        stem, image, truth = max(read_stills(folder), key=lambda still: len(object_ids(still[2])))
+        examples = examples_of(truth, stem)
+        ours = median_ms(partial(fs.find, image, examples, **channels(image)), 3)
+        start = time.perf_counter()
+        sam2_clicks(image)(np.argwhere(examples)[:1], np.array([True]))
+        times.append((ours, 1e3 * (time.perf_counter() - start)))
+    ours, theirs = np.mean(times, 0)
+    print(f"all objects: {ours:.0f} ms; SAM's first click: {theirs:.0f} ms; {theirs / ours:.1f} times faster")
+
+
 def tiles(data: Path) -> None:
     same = total = 0
     for folder in sorted(data.glob("micro-*")):
@@ -67,11 +84,11 @@ def tiles(data: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=("slides", "tiles"))
+    parser.add_argument("part", choices=("sam", "slides", "tiles"))
     parser.add_argument("what", nargs="*")
     args = parser.parse_args()
-    if args.part == "tiles":
-        tiles(Path(*args.what))
+    if args.part != "slides":
+        {"sam": sam, "tiles": tiles}[args.part](Path(*args.what))
     else:
         for side in map(int, args.what or (2000, 6000, 20000)):
             with multiprocessing.get_context("spawn").Pool(1) as pool:

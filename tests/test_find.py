@@ -70,7 +70,7 @@ def test_a_binary_mask_of_examples_is_as_good_as_labels():
 
 
 def test_touching_objects_are_parted():
-    truth = spots(pitch=2, radius=14)
+    truth = spots(pitch=1.85, radius=14)
     assert matched(fs.find(photo(np.pad(truth, 9) > 0), np.pad(some(truth), 9), threshold=0.3), np.pad(truth, 9), 0.7)
 
 
