@@ -51,13 +51,13 @@ def describe(
 ) -> Kind:
     """What to look for, on this image or on other frames of its stack."""
     model, device = as_model(model), as_device(device)
+    net = model.finder_on(device)
+    untaught = as_model(None).finder_on(device) if model.finds_alone else net
     if not examples:
-        return main_kind(model.finder_on(device), image).without(image, rejected)
-    kind = kind_of(model.finder_on(device), image, examples)
-    if model.finds_alone:  # what it was taught may not suit this image, and the examples can tell
-        untaught = kind_of(as_model(None).finder_on(device), image, examples)
-        kind = untaught if untaught.fit > kind.fit else kind
-    return kind.without(image, rejected)
+        return main_kind(net, untaught, image).without(image, rejected)
+    # What was taught may not suit this image, and the examples can tell.
+    kinds = (kind_of(one, image, examples) for one in dict.fromkeys([net, untaught]))
+    return max(kinds, key=lambda kind: kind.fit).without(image, rejected)
 
 
 def search(

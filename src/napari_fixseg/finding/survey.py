@@ -24,6 +24,8 @@ SIDE = 224  # of each view, in zoomed pixels
 OVERVIEW = 256
 FIRST_ZOOM, LAST_ZOOM, ZOOM_STEP = 2.0, 0.04, 2.2
 DOUBT = 100  # zoomed pixels of girth that count as wrong in every view, so that one lucky find does not win
+SAME_SIZE = 1.33
+GOOD_FIT = 0.7  # below this, the untaught finder cannot draw what was taught
 OWN_EXAMPLES = 6
 FAMILIAR = 1.15  # in favour of the size that was taught
 
@@ -80,7 +82,8 @@ class Survey:
         return rows, cols
 
 
-def main_kind(net: FinderNet, image: Plane) -> Kind:
+def main_kind(net: FinderNet, untaught: FinderNet, image: Plane) -> Kind:
+    """What `net` was taught, or else takes for the main kind. It may be `untaught` itself."""
     survey, zooms = Survey(net, image), [FIRST_ZOOM]
     familiar = min(GIRTH / net.taught_girth, MOST_ZOOM) if net.taught_girth else 0
     if familiar:  # the same ladder, with a rung there
@@ -94,6 +97,10 @@ def main_kind(net: FinderNet, image: Plane) -> Kind:
         return best.kind
     size = np.exp(np.average(np.log(best.girths[sure]), weights=best.confidences[sure])) / best.kind.zoom
     kind = replace(best.kind, zoom=min(GIRTH / size, MOST_ZOOM), accepted=best.found.looks[sure])
-    # An untaught finder does better with examples, even with its own.
-    examples = [] if familiar else survey.surest(survey.view(kind.zoom))
-    return kind_of(net, image, examples) if examples else kind
+    if familiar and 1 / SAME_SIZE < kind.zoom / familiar < SAME_SIZE:
+        return kind
+    # An untaught finder does better with examples, even with its own. Teaching wears thin on objects of another size.
+    if not (examples := survey.surest(survey.view(kind.zoom))):
+        return kind
+    steered = kind_of(untaught, image, examples)
+    return kind if familiar and steered.fit < GOOD_FIT else steered
