@@ -37,7 +37,9 @@ class LossPlot(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setToolTip("The error on your objects over time: first Segment's, then Time-lapse's.")
+        self.setToolTip(
+            "The error on your objects over time, for each network in turn. It jumps where the next begins."
+        )
         self.values: list[tuple[float, float]] = []
         self.setFixedHeight(60)
         self.hide()
