@@ -20,7 +20,7 @@ import torch
 
 import napari_fixseg as fs
 from napari_fixseg.nets import inputs
-from napari_fixseg.nets.guided import GuidedNet
+from napari_fixseg.nets.guided import SmallNet
 
 Method = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -33,24 +33,24 @@ BLANKED = {
 
 
 def without(blanked: list[int | slice], method: Method, frames: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    forward = GuidedNet.forward
+    forward = SmallNet.forward
 
-    def fewer(net: GuidedNet, x: torch.Tensor) -> torch.Tensor:
+    def fewer(net: SmallNet, x: torch.Tensor) -> torch.Tensor:
         for channels in blanked:
             x[:, channels] = 0
         return forward(net, x)
 
-    with mock.patch.object(GuidedNet, "forward", fewer):
+    with mock.patch.object(SmallNet, "forward", fewer):
         return method(frames, labels)
 
 
 def guide_only(frames: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The tracker with a network that hands back its guide."""
 
-    def echo(_: GuidedNet, x: torch.Tensor) -> torch.Tensor:
+    def echo(_: SmallNet, x: torch.Tensor) -> torch.Tensor:
         return torch.stack([12 * x[:, inputs.GUIDE] - 6, torch.full_like(x[:, 0], -9)], 1)
 
-    with mock.patch.object(GuidedNet, "forward", echo):
+    with mock.patch.object(SmallNet, "forward", echo):
         return methods.fixseg_clip(frames, labels)
 
 

@@ -109,11 +109,11 @@ def _described(
         contrast,
         seen.likeness,
         seen.looks,
-        np.empty(0),
-        _generosity(seen, masks),
-        _least_contact(seen, masks),
-        _fit(seen, masks),
-        bool(hollow),
+        rejected=np.empty(0),
+        generosity=_generosity(seen, masks),
+        least_contact=_least_contact(seen, masks),
+        fit=_fit(seen, masks),
+        hollow=bool(hollow),
     )
 
 
