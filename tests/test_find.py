@@ -9,7 +9,7 @@ from skimage.draw import line
 
 import napari_fixseg as fs
 from napari_fixseg.features.contrast import Contrast
-from napari_fixseg.features.masks import masks_of
+from napari_fixseg.features.masks import deepest, masks_of
 from napari_fixseg.features.plane import Plane
 from napari_fixseg.features.window import as_patch
 from napari_fixseg.features.zooming import zoomed
@@ -114,7 +114,7 @@ def test_what_was_rejected_stays_away_and_its_like_loses_confidence():
 
     def confidences(*rejected):
         finds = search(image, [masks[1], masks[7], masks[13]], [masks[i] for i in rejected])
-        return {truth[tuple(one.point.astype(int))]: one.confidence for one in finds}
+        return {truth[tuple(deepest(one.mask)[1].astype(int))]: one.confidence for one in finds}
 
     before, after = confidences(), confidences(2, 10)
     assert not {2, 10} & set(after)
@@ -131,7 +131,7 @@ def test_finds_keep_off_finished_labels_and_the_edges_lie_on_their_outlines():
         np.zeros(truth.shape, "f4"),
     )
     finds = list(search(Plane(photo(truth > 0)), [masks_of(truth)[1]], taken=Plane(taken), edges=Plane(edges)))
-    assert sorted(truth[tuple(one.point.astype(int))] for one in finds) == list(range(3, 21))
+    assert sorted(truth[tuple(deepest(one.mask)[1].astype(int))] for one in finds) == list(range(3, 21))
     assert not any(taken[box][mask].any() for (box, mask), _ in finds)
     rims = ndimage.binary_dilation(truth > 0, iterations=3) ^ ndimage.binary_erosion(truth > 0, iterations=3)
     assert not edges[~rims].any()

@@ -14,6 +14,7 @@ from ..arrays.tiles import Tiles, filled_tiles
 from ..features.masks import CroppedMask, components, masks_of, touching
 from ..features.plane import Plane, as_array, as_plane, as_stack
 from ..features.window import union
+from ..nets.model import as_model
 from ..progress import Progress
 from ..settings import FIND_THRESHOLD
 from .search import describe, search
@@ -77,7 +78,7 @@ def find(
     result = np.zeros(shape, np.int32) if isinstance(image, np.ndarray) else Tiles(shape, np.int32)
     given, highest = ({}, 0) if examples is None else _copy_examples(examples, result)
 
-    options = {"model": model, "device": device}
+    options = {"model": as_model(model), "device": device}  # a file is read once, not for each frame
     richest = max(given, key=lambda frame: len(given[frame]), default=0)
     common = describe(planes[richest], given[richest], **options) if given else None
     for frame, plane in enumerate(planes):

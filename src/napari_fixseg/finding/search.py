@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..arrays.tiles import Tiles, regions
-from ..features.masks import CroppedMask, deepest, filled, masks_of
+from ..features.masks import CroppedMask, filled, masks_of
 from ..features.plane import Plane
 from ..features.window import Box, whole
 from ..nets.device import as_device
@@ -34,11 +34,6 @@ TAKEN, REJECTED = 1, 2
 class Find(NamedTuple):
     mask: CroppedMask
     confidence: float  # the chance that it is one whole object of the kind
-
-    @property
-    def point(self) -> np.ndarray:
-        """The row and column of its deepest pixel, where a user would have clicked."""
-        return deepest(self.mask)[1]
 
 
 def describe(
